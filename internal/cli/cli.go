@@ -1,0 +1,46 @@
+// Package cli holds the commands, their flags and their exit codes.
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+)
+
+// exitUsage is the exit code of an error that carries none of its own.
+const exitUsage = 3
+
+// exitError ends the program with a code, and prints err unless it is nil.
+type exitError struct {
+	code int
+	err  error
+}
+
+func (e exitError) Error() string { return fmt.Sprint(e.err) }
+
+// Main runs the command that args name, and returns its exit code.
+func Main(args []string) int {
+	root := &cobra.Command{
+		Use:           "countersign",
+		Short:         "Check a coding agent's permission policy, and gate its risky calls",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetArgs(args[1:])
+	return exitCode(root.Execute())
+}
+
+// exitCode prints err, which names its cause and the next step, and returns the code that it carries.
+func exitCode(err error) int {
+	if err == nil {
+		return 0
+	}
+	exit := exitError{code: exitUsage, err: err}
+	errors.As(err, &exit)
+	if exit.err != nil {
+		fmt.Fprintln(os.Stderr, "countersign:", exit.err)
+	}
+	return exit.code
+}

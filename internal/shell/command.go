@@ -1,0 +1,51 @@
+// Package shell turns shell text into the simple commands that it would run.
+package shell
+
+import "strings"
+
+// Two private-use characters stand, inside a word, for text that isn't known yet.
+// A caller who types one only makes their own call less certain.
+const (
+	// Any is a value that arrives at run time, such as an unset $VAR or a command's output.
+	Any = "\ue000"
+	// Rest is a rule's wildcard: whatever the caller likes, further words included.
+	Rest = "\ue001"
+)
+
+// Known reports whether every character of word is known.
+func Known(word string) bool { return !strings.Contains(word, Any) && !Open(word) }
+
+// Open reports whether the caller chooses part of word.
+func Open(word string) bool { return strings.Contains(word, Rest) }
+
+// Show writes the unknown parts of word as a person would.
+func Show(word string) string {
+	return strings.ReplaceAll(strings.ReplaceAll(word, Any, "$?"), Rest, "*")
+}
+
+// Command is one simple command, with quotes removed and known variables filled in.
+type Command struct {
+	Args      []string
+	Env       []string // NAME=value, for each variable that the text sets for this command
+	Dir       string   // absolute, after every cd; holds Any where that can't be known
+	Redirects []Redirect
+	Input     string   // a here-document or here-string
+	Piped     *Command // the command whose output this one reads
+}
+
+// Redirect is a file that the shell opens for a command.
+type Redirect struct {
+	Path   string
+	Write  bool
+	Append bool
+}
+
+// Getenv returns the value that the text gave to a variable.
+func (c *Command) Getenv(name string) (value string, ok bool) {
+	for _, pair := range c.Env {
+		if v, found := strings.CutPrefix(pair, name+"="); found {
+			value, ok = v, true
+		}
+	}
+	return value, ok
+}
