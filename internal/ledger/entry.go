@@ -1,0 +1,122 @@
+package ledger
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// version is that of every format that this package stores.
+const version = 1
+
+// Bounds on an entry's text. Longer text is cut, and says so.
+const (
+	maxRecord = 64 << 10
+	maxCall   = 4 << 10
+	maxField  = 1 << 10
+	maxLine   = 1 << 20 // holds all of the above, even if JSON escapes every byte
+)
+
+// Outcome is what was decided about a call.
+type Outcome string
+
+// The outcomes. A call goes ahead after the first four.
+const (
+	Passed     Outcome = "passed"     // it needed no signature
+	Watched    Outcome = "watched"    // it would have been stopped, but the gate is watch-only
+	Approved   Outcome = "approved"   // a person typed the fact
+	Cleared    Outcome = "cleared"    // exec ran what a person had just approved at the hook
+	Refused    Outcome = "refused"    // a person said no, or typed something else
+	Repeated   Outcome = "repeated"   // it was refused a moment ago, so nobody was asked
+	Flooded    Outcome = "flooded"    // its run has asked too much, so nobody was asked
+	Forbidden  Outcome = "forbidden"  // nobody may approve it
+	Unanswered Outcome = "unanswered" // nobody answered in time
+	Voided     Outcome = "voided"     // it was approved, but what it would do has changed since
+	Failed     Outcome = "failed"     // the gate couldn't decide
+	Deferred   Outcome = "deferred"   // it was approved after it stopped waiting; a retry is logged as Approved
+)
+
+// Ran reports whether a call goes ahead after this outcome.
+func (o Outcome) Ran() bool { return o == Passed || o == Watched || o == Approved || o == Cleared }
+
+// Entry is one decision. Its text must be redacted already. Append sets Version, Seq, Time, Torn,
+// Headless, Prev and Hash.
+type Entry struct {
+	Version int       `json:"v"`
+	Seq     int64     `json:"seq"` // counts from 1
+	Time    time.Time `json:"time"`
+	Outcome Outcome   `json:"outcome"`
+	Tier    string    `json:"tier,omitempty"`
+	Source  string    `json:"source,omitempty"` // what asked: an agent's name, or "exec"
+	Run     string    `json:"run,omitempty"`
+	Dir     string    `json:"dir,omitempty"`
+	Tool    string    `json:"tool,omitempty"`
+	Call    string    `json:"call,omitempty"`
+	Why     string    `json:"why,omitempty"`     // the reasons for the tier
+	By      string    `json:"by,omitempty"`      // the person who answered; empty if the gate decided
+	Via     string    `json:"via,omitempty"`     // where they answered: terminal, review or dialog
+	Alone   bool      `json:"alone,omitempty"`   // a cosign that one person cleared
+	TookMS  int64     `json:"took_ms,omitempty"` // from when the record was shown until the answer
+	Note    string    `json:"note,omitempty"`    // the signer's reason, or what went wrong
+	Request string    `json:"request,omitempty"` // shared by the entries about one held call
+	Digest  string    `json:"digest,omitempty"`
+	Record  string    `json:"record,omitempty"` // as the signer saw it
+
+	Torn     int64  `json:"torn,omitempty"`     // bytes of an unfinished line that this entry replaced
+	Headless bool   `json:"headless,omitempty"` // the head was lost, so earlier entries may be too
+	Prev     string `json:"prev"`
+	Hash     string `json:"hash,omitempty"` // of the line's bytes before this field, which is the last
+}
+
+const hashField = `,"hash":"`
+
+// seal sets the entry's hash and returns its line.
+func (e *Entry) seal() ([]byte, error) {
+	for _, s := range []*string{&e.Source, &e.Run, &e.Dir, &e.Tool, &e.Why, &e.By, &e.Note} {
+		*s = clip(*s, maxField)
+	}
+	e.Call, e.Record, e.Hash = clip(e.Call, maxCall), clip(e.Record, maxRecord), ""
+	var line bytes.Buffer
+	encoder := json.NewEncoder(&line)
+	encoder.SetEscapeHTML(false) // so that grep finds a command as it was typed
+	if err := encoder.Encode(e); err != nil {
+		return nil, err
+	}
+	line.Truncate(line.Len() - len("}\n"))
+	e.Hash = hash(line.Bytes())
+	line.WriteString(hashField + e.Hash + "\"}\n")
+	return line.Bytes(), nil
+}
+
+// parse reads a line, without its newline, and checks it against its own hash.
+func parse(line []byte) (Entry, error) {
+	var e Entry
+	if json.Unmarshal(line, &e) != nil {
+		return e, errors.New("it is not an entry")
+	}
+	body, ok := bytes.CutSuffix(line, []byte(hashField+e.Hash+`"}`))
+	if !ok || hash(body) != e.Hash {
+		return e, errors.New("it was changed")
+	}
+	if e.Version != version {
+		return e, fmt.Errorf("it has format %d, which needs a newer countersign", e.Version)
+	}
+	return e, nil
+}
+
+func hash(b []byte) string {
+	sum := sha256.Sum256(b)
+	return hex.EncodeToString(sum[:])
+}
+
+func clip(s string, limit int) string {
+	if len(s) <= limit {
+		return s
+	}
+	return fmt.Sprintf("%s [%d more bytes]", strings.ToValidUTF8(s[:limit], ""), len(s)-limit)
+}
