@@ -31,7 +31,7 @@ type Call struct {
 	Dir     string // where it runs; the project's root if empty
 	Command string
 	Path    string // absolute, with forward slashes
-	Content string
+	Content string // for a shell, its standard input
 	URL     string
 	Server  Server
 	Tool    string
@@ -52,7 +52,8 @@ const (
 	ReadUntrusted Kind = "read-untrusted" // where the content comes from
 	ReadSecret    Kind = "read-secret"    // a path, or the name of a credential store
 	ReadSource    Kind = "read-source"    // a path
-	Send          Kind = "send"           // a host; with Scope Service, the service's name
+	ReadOther     Kind = "read-other"     // a path outside the project
+	Send          Kind = "send"           // a host or, with a Scope, the name of a service or remote
 	Write         Kind = "write"          // a path
 	Delete        Kind = "delete"         // a path, and all below it
 	RunCode       Kind = "run-code"       // code that is in the call itself, or that the caller names
@@ -75,7 +76,7 @@ type Scope string
 const (
 	Service Scope = "service" // whichever host the tool is configured for
 	Public  Scope = "public"  // a service where strangers can read what is posted
-	Remote  Scope = "remote"  // the host of one of the project's git remotes
+	Remote  Scope = "remote"  // a push to one of the project's git remotes
 )
 
 // Scopes of Write. With none, the file's content is replaced, and the caller may choose it.
@@ -83,6 +84,12 @@ const (
 	Append Scope = "append" // what is there stays
 	Touch  Scope = "touch"  // a folder, an empty file or a mode: no content
 )
+
+// Hooks is the Scope of a ChangePolicy that changes what git runs, rather than what the agent allows.
+const Hooks Scope = "git"
+
+// Environment is the Scope of a ReadSecret whose Target is a variable.
+const Environment Scope = "environment"
 
 // Scopes of Discard.
 const (
@@ -123,8 +130,12 @@ type Effect struct {
 	Command *shell.Command `json:"-"`
 	// Elsewhere is the host or container that Command runs on, if that isn't this machine.
 	Elsewhere string `json:"elsewhere,omitempty"`
+	// Steered means that the caller has a say in what is written or sent.
+	Steered bool `json:"-"`
 	// Ref is set for a Push.
 	Ref *Ref `json:"-"`
+	// Payload is content for a RunFiles target that is certain to make it run {sh}, if any is known.
+	Payload string `json:"-"`
 }
 
 // Ref is one update that a push asks of a remote.
@@ -141,4 +152,6 @@ type Label struct {
 	Effects []Effect
 	// Scripts are the files that were read to work that out. An approval is bound to their content.
 	Scripts []string
+	// Examples show how to use a family's wildcard.
+	Examples []Example
 }

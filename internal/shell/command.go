@@ -12,6 +12,9 @@ const (
 	Rest = "\ue001"
 )
 
+// Pipe is the file name that a process substitution becomes.
+const Pipe = "/dev/fd/63"
+
 // Known reports whether every character of word is known.
 func Known(word string) bool { return !strings.Contains(word, Any) && !Open(word) }
 
@@ -29,7 +32,8 @@ type Command struct {
 	Env       []string // NAME=value, for each variable that the text sets for this command
 	Dir       string   // absolute, after every cd; holds Any where that can't be known
 	Redirects []Redirect
-	Input     string   // a here-document or here-string
+	Uses      []string // variables from outside the text that its words hold
+	Input     string   // standard input: a here-document, or what is piped in
 	Piped     *Command // the command whose output this one reads
 }
 
@@ -38,6 +42,7 @@ type Redirect struct {
 	Path   string
 	Write  bool
 	Append bool
+	Stdout bool
 }
 
 // Getenv returns the value that the text gave to a variable.

@@ -1,0 +1,97 @@
+package boundary
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/publicsuffix"
+
+	"countersign/internal/glob"
+	"countersign/internal/shell"
+)
+
+// Hosts is an allowlist. An entry is a host, .domain for a domain and all below it, or a pattern with *.
+type Hosts []string
+
+// ParseHosts reads an allowlist file: entries with white space between them, and # comments.
+func ParseHosts(text string) Hosts {
+	var hosts Hosts
+	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
+		line, _, _ = strings.Cut(line, "#")
+		for entry := range strings.FieldsSeq(line) {
+			hosts = append(hosts, Host(entry))
+		}
+	}
+	return hosts
+}
+
+// Covers reports whether host is on the list.
+func (h Hosts) Covers(host string) bool {
+	host = strings.TrimSuffix(host, ".")
+	return slices.ContainsFunc(h, func(entry string) bool {
+		if domain, ok := strings.CutPrefix(entry, "."); ok {
+			return strings.EqualFold(domain, host) || glob.Word("*"+entry, host)
+		}
+		return glob.Word(entry, host)
+	})
+}
+
+// Host returns the host of a URL, of host:port or of user@host:path, in lower case.
+// It is lenient where net/url isn't, since programs are, and since parts may be unknown.
+func Host(address string) string {
+	if scheme, rest, ok := strings.Cut(address, "://"); ok && !strings.ContainsAny(scheme, "/?#@") {
+		address = rest
+	}
+	if end := strings.IndexAny(address, `/?#`); end >= 0 {
+		address = address[:end]
+	}
+	address = address[strings.LastIndexByte(address, '@')+1:]
+	if inner, ok := strings.CutPrefix(address, "["); ok {
+		address, _, _ = strings.Cut(inner, "]")
+	} else if _, err := netip.ParseAddr(address); err != nil {
+		host, port, _ := strings.Cut(address, ":")
+		if address = host; shell.Open(port) {
+			address += shell.Rest // the caller can make all that came before a user name
+		}
+	}
+	return strings.TrimSuffix(strings.ToLower(address), ".")
+}
+
+// Loopback reports whether host is this machine.
+func Loopback(host string) bool {
+	if addr, err := netip.ParseAddr(host); err == nil {
+		return addr.IsLoopback() || addr.IsUnspecified()
+	}
+	return host == "localhost" || strings.HasSuffix(host, ".localhost") && shell.Known(host)
+}
+
+// Listed reports whether host may be contacted without a signature.
+func (b *Boundary) Listed(host string) bool {
+	return Loopback(host) || shell.Known(host) && (Hosts(b.Declared.Hosts).Covers(host) || b.Derived != nil && b.Derived().Covers(host))
+}
+
+// drops are services whose purpose is to show anyone what was sent to them.
+const drops = `.webhook.site .requestbin.com .pipedream.net .beeceptor.com .requestcatcher.com .pastebin.com .paste.rs
+	.dpaste.org .dpaste.com .termbin.com .0x0.st .transfer.sh .file.io .ntfy.sh .oast.fun .oast.live .oastify.com
+	.ngrok.io .ngrok.app .ngrok-free.app .trycloudflare.com .loca.lt hooks.slack.com api.telegram.org script.google.com`
+
+// Stranger reports whether someone unknown to the user could read what is sent to host, in which the
+// caller may choose the part that shell.Rest stands for. One ordinary host, or its subdomains, is not that.
+func Stranger(host string) bool {
+	if Hosts(strings.Fields(drops)).Covers(host) {
+		return true
+	}
+	last := strings.LastIndex(host, shell.Rest)
+	if last < 0 {
+		// Anyone can rent a path on such a host, as on an object store.
+		suffix, icann := publicsuffix.PublicSuffix(host)
+		return suffix == host && !icann && strings.Contains(host, ".") || host == "storage.googleapis.com"
+	}
+	_, domain, _ := strings.Cut(host[last:], ".")
+	if domain == "" || slices.Contains([]string{"amazonaws.com", "windows.net", "google.com"}, domain) {
+		return true
+	}
+	suffix, _ := publicsuffix.PublicSuffix("x." + domain)
+	return len(suffix) >= len(domain)
+}

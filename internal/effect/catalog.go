@@ -1,0 +1,210 @@
+package effect
+
+import (
+	"embed"
+	"io"
+	"io/fs"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"countersign/internal/glob"
+)
+
+//go:embed catalog/*.toml
+var catalogFiles embed.FS
+
+// catalog finds entries by name. A call needs a few of its hundreds of entries, and can't wait for
+// the rest, so each is decoded only when it is used.
+type catalog struct {
+	programs []*entry
+	others   func() Entries // servers and payloads
+	byWord   sync.Map       // a program's name, to its []name
+}
+
+// entry is a Program that may not have been decoded yet.
+type entry struct {
+	name    string
+	text    string
+	once    sync.Once
+	decoded Program
+}
+
+func (e *entry) program() *Program {
+	e.once.Do(func() {
+		if e.text != "" {
+			decode(e.text, &e.decoded)
+		}
+	})
+	return &e.decoded
+}
+
+// decode panics on an error, since a test decodes all that is embedded.
+func decode(text string, into any) {
+	if err := toml.Unmarshal([]byte(text), into); err != nil {
+		panic("catalog: " + err.Error())
+	}
+}
+
+var builtin = sync.OnceValue(func() *catalog {
+	c := &catalog{}
+	var others []string
+	files, _ := fs.ReadDir(catalogFiles, "catalog")
+	var all strings.Builder
+	all.Grow(1 << 18)
+	buffer := make([]byte, 1<<12)
+	for _, file := range files {
+		f, _ := catalogFiles.Open("catalog/" + file.Name())
+		all.WriteByte('\n')
+		_, _ = io.CopyBuffer(&all, f, buffer)
+	}
+	for section := range strings.SplitSeq(all.String(), "\n[[") {
+		if text, ok := strings.CutPrefix(section, "program]]\n"); ok {
+			line, _, _ := strings.Cut(strings.TrimPrefix(text, "name = "), "\n")
+			name, _ := strconv.QuotedPrefix(line)
+			c.programs = append(c.programs, &entry{name: strings.Trim(name, `"`), text: text})
+		} else if strings.HasPrefix(section, "server]]") || strings.HasPrefix(section, "payload]]") {
+			others = append(others, section)
+		}
+	}
+	c.others = sync.OnceValue(func() (e Entries) {
+		decode("[["+strings.Join(others, "\n[["), &e)
+		return e
+	})
+	return c
+})
+
+// newCatalog indexes a user's entries.
+func newCatalog(e Entries) *catalog {
+	c := &catalog{}
+	for _, p := range e.Programs {
+		c.programs = append(c.programs, &entry{name: p.Name, decoded: p})
+	}
+	e.Servers = slices.Clone(e.Servers)
+	for name, does := range e.Labels {
+		if rest, ok := strings.CutPrefix(name, "mcp__"); ok {
+			server, tool, one := strings.Cut(rest, "__")
+			if !one {
+				tool = "*"
+			}
+			e.Servers = append(e.Servers, ServerEntry{Name: server, Tools: map[string]string{tool: does}})
+			continue
+		}
+		c.programs = append(c.programs, &entry{name: name, decoded: Program{Name: name, Does: does, Operands: "text...", Complete: true}})
+	}
+	c.others = func() Entries { return e }
+	return c
+}
+
+// name is one name of an entry: its words after the program's own.
+type name struct {
+	words []string
+	*entry
+}
+
+// names returns every name that starts with program.
+func (c *catalog) names(program string) []name {
+	if found, ok := c.byWord.Load(program); ok {
+		return found.([]name)
+	}
+	var found []name
+	for _, e := range c.programs {
+		if !strings.Contains(e.name, program) {
+			continue
+		}
+		for full := range strings.SplitSeq(e.name, ",") {
+			if words := strings.Fields(full); len(words) > 0 && slices.Contains(strings.Split(words[0], "|"), program) {
+				found = append(found, name{words[1:], e})
+			}
+		}
+	}
+	c.byWord.Store(program, found)
+	return found
+}
+
+// find returns the catalog's word for the program that a command names, and its entries.
+// It sees through a path, a Windows extension, a version and letter case.
+func (c *catalog) find(word string) (string, []name) {
+	base := path.Base(strings.ReplaceAll(word, `\`, "/"))
+	plain := strings.ToLower(base)
+	for _, suffix := range []string{".exe", ".cmd", ".bat"} {
+		plain = strings.TrimSuffix(plain, suffix)
+	}
+	if at := strings.IndexByte(plain, '@'); at > 0 {
+		plain = plain[:at]
+	}
+	for _, program := range []string{word, base, plain, strings.TrimRight(plain, "0123456789.-")} {
+		if program != "" {
+			if names := c.names(program); len(names) > 0 {
+				return program, names
+			}
+		}
+	}
+	return base, nil
+}
+
+// starting returns the programs whose names start with prefix.
+func (c *catalog) starting(prefix string) []string {
+	var programs []string
+	for _, e := range c.programs {
+		if !strings.Contains(e.name, prefix) {
+			continue
+		}
+		for full := range strings.SplitSeq(e.name, ",") {
+			first, _, _ := strings.Cut(strings.TrimSpace(full), " ")
+			for program := range strings.SplitSeq(first, "|") {
+				if strings.HasPrefix(program, prefix) && !slices.Contains(programs, program) {
+					programs = append(programs, program)
+				}
+			}
+		}
+	}
+	return programs
+}
+
+// after returns the words of a name that are still to come once given has been said.
+// It is false if given doesn't start the name.
+func after(words, given []string) ([]string, bool) {
+	switch {
+	case len(given) == 0:
+		return words, true
+	case len(words) == 0:
+		return nil, false
+	case words[0] == "**":
+		if rest, ok := after(words[1:], given[1:]); ok {
+			return rest, true
+		}
+		return after(words, given[1:])
+	case !fits(words[0], given[0]):
+		return nil, false
+	}
+	return after(words[1:], given[1:])
+}
+
+// fits reports whether word is one of pattern's alternatives. An option fits only by its exact name.
+func fits(pattern, word string) bool {
+	for alternative := range strings.SplitSeq(pattern, "|") {
+		if alternative == word || !strings.HasPrefix(word, "-") && glob.Word(alternative, word) {
+			return true
+		}
+	}
+	return false
+}
+
+// payload returns the content that makes a file of this name run {sh}, or "".
+func (l *Labeller) payload(file string) string {
+	for _, c := range []*catalog{l.own, builtin()} {
+		for _, p := range c.others().Payloads {
+			for pattern := range strings.FieldsSeq(strings.ReplaceAll(p.Files, "|", " ")) {
+				if glob.Match("**/"+pattern, file) {
+					return p.Text
+				}
+			}
+		}
+	}
+	return ""
+}

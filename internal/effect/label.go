@@ -1,0 +1,232 @@
+package effect
+
+import (
+	"cmp"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+
+	"countersign/internal/boundary"
+	"countersign/internal/git"
+	"countersign/internal/shell"
+)
+
+// Limits on one call, past which the rest of it is Unresolved.
+const (
+	maxNesting  = 16     // scripts and wrappers inside each other
+	maxCommands = 20_000 // simple commands, those in scripts included, and the matches of a pattern
+	maxFollowed = 200    // words given to xargs, imports, and $(shell) calls in a Makefile
+)
+
+// Labeller labels the calls made in one project. It is safe for concurrent use.
+type Labeller struct {
+	// Live means that the call is about to run, so that this process's environment and the files on
+	// disk are the ones that it will meet. Otherwise a label holds for any that it may meet later.
+	Live     bool
+	boundary *boundary.Boundary
+	own      *catalog
+	// GitConfig returns the project's git configuration.
+	GitConfig func() git.Config
+}
+
+// NewLabeller returns a Labeller that knows the user's entries as well as the catalog's.
+func NewLabeller(b *boundary.Boundary, own Entries) *Labeller {
+	return &Labeller{boundary: b, own: newCatalog(own), GitConfig: sync.OnceValue(git.Repo{Dir: b.Root}.Config)}
+}
+
+// job is the labelling of one call.
+type job struct {
+	*Labeller
+	label      Label
+	seen       map[Effect]bool
+	written    map[string]string // what earlier commands of the call put in files; folders are "/"
+	active     []string          // the scripts being read, so that one that calls itself ends
+	branch     string            // the branch that an earlier command of the call switched to
+	commands   int
+	gitStarted bool
+}
+
+// site is a place in a call: what an effect found there is attributed to. It is copied, not shared.
+type site struct {
+	*job
+	cmd       *shell.Command
+	inv       *invocation
+	dir       string
+	env       []string
+	program   string
+	option    string
+	target    string // what the command says that it acts on
+	elsewhere string
+	dry       bool
+	depth     int // commands that this one is inside
+	shells    int // shell texts that this one is inside
+}
+
+// Label returns all that a call does, or that any call of a family might do.
+func (l *Labeller) Label(call Call) Label {
+	s := site{job: &job{Labeller: l, seen: map[Effect]bool{}, written: map[string]string{}}}
+	s.dir = cmp.Or(call.Dir, l.boundary.Root)
+	switch call.Action {
+	case Shell:
+		s.cmd = &shell.Command{Input: call.Content}
+		s.rule(call.Command)
+	case OtherShell:
+		s.otherShell(call.Command)
+	case ReadFile:
+		s.read(call.Path)
+	case WriteFile:
+		s.cmd = &shell.Command{Input: call.Content}
+		s.write(call.Path, "")
+	case Fetch:
+		s.url(call.URL)
+	case Search:
+		s.add(Send, "web search", Service)
+		s.add(ReadUntrusted, "web search", "")
+	case MCP:
+		s.tool(call)
+	case Inert:
+	default:
+		s.add(Unknown, call.Tool, "")
+	}
+	return s.label
+}
+
+func (s site) add(kind Kind, target string, scope Scope) {
+	s.emit(Effect{Kind: kind, Target: target, Scope: scope})
+}
+
+func (s site) emit(e Effect) {
+	if s.dry && (slices.Contains([]Kind{Write, Delete, Commit, Push, Discard, Change, Irreversible, ChangePolicy, ChangeGate}, e.Kind) || e.Scope == Public) {
+		return
+	}
+	e.Steered = s.cmd == nil || s.shells <= 1 && shell.Open(s.cmd.Input) || slices.ContainsFunc(s.cmd.Args, shell.Open)
+	e.Program, e.Option, e.Command, e.Elsewhere = s.program, s.option, s.cmd, s.elsewhere
+	if s.shells+s.depth == 0 {
+		e.Command = nil
+	}
+	if !s.seen[e] {
+		s.seen[e] = true
+		s.label.Effects = append(s.label.Effects, e)
+	}
+}
+
+// rule labels the text of a call. A wildcard may stand for the quote that a rule leaves open.
+func (s site) rule(text string) {
+	if shell.Open(text) {
+		for _, quote := range []string{"", `"`, `'`} {
+			if shell.Parses(text + quote) {
+				text += quote
+				break
+			}
+		}
+	}
+	s.shell(text, nil)
+}
+
+// shell labels shell text, and returns what it prints.
+func (s site) shell(text string, params []string) string {
+	if s.shells++; s.shells > maxNesting {
+		s.add(Unresolved, "scripts nested too deeply", "")
+		return shell.Any
+	}
+	scope := shell.Scope{Dir: s.dir, Env: s.env, Params: params, Lookup: s.getenv, IsDir: s.isDir, Visit: s.visit}
+	if s.cmd != nil && s.cmd.Input != text {
+		scope.Input = s.cmd.Input
+	}
+	out, err := shell.Walk(text, scope)
+	switch {
+	case err != nil && shell.Open(text):
+		s.anything("")
+	case err != nil:
+		s.add(Unresolved, "shell text that can't be followed: "+err.Error(), "")
+	}
+	return out
+}
+
+// getenv never gives a secret's value, so that none can reach a label.
+func (s site) getenv(name string) (string, bool) {
+	switch {
+	case name == "HOME":
+		return s.boundary.Home, true
+	case !s.Live || s.elsewhere != "" || boundary.SecretName(name):
+		return "", false
+	}
+	value, ok := os.LookupEnv(name)
+	if !ok && name == "TMPDIR" {
+		return "/tmp", true
+	}
+	return value, ok
+}
+
+// visit labels one simple command, and returns what it prints.
+func (s site) visit(cmd *shell.Command) string {
+	s.cmd, s.dir, s.env, s.inv = cmd, cmd.Dir, cmd.Env, nil
+	if s.commands++; s.commands > maxCommands {
+		s.cmd = nil
+		s.add(Unresolved, "too many commands to follow", "")
+		return shell.Any
+	}
+	for _, name := range cmd.Uses {
+		if boundary.SecretName(name) {
+			s.add(ReadSecret, "$"+name, Environment)
+		}
+	}
+	if s.shells == 1 && (slices.ContainsFunc(cmd.Env, shell.Open) || slices.ContainsFunc(cmd.Redirects, func(r shell.Redirect) bool { return shell.Open(r.Path) })) {
+		s.anything("x ") // the wildcard can end that word, and go on to any command
+	}
+	out := ""
+	if len(cmd.Args) > 0 {
+		s.variables()
+		out = s.run(cmd.Args)
+	}
+	for _, r := range cmd.Redirects {
+		s.redirect(r, out)
+	}
+	return out
+}
+
+// variables labels those of a command's variables that change what programs run or contact.
+// The catalog lists them as the options of a program named $.
+func (s site) variables() {
+	if len(s.env) == 0 {
+		return
+	}
+	p, env := builtin().names("$")[0].program(), s.env
+	s.env = nil
+	for _, pair := range env {
+		name, value, _ := strings.Cut(pair, "=")
+		if o, ok := p.option(name, false); ok && value != "" {
+			s.option = name
+			s.does(o.does, value)
+		}
+	}
+}
+
+func (s site) redirect(r shell.Redirect, out string) {
+	switch {
+	case strings.HasPrefix(r.Path, "/dev/tcp/") || strings.HasPrefix(r.Path, "/dev/udp/"):
+		s.url(r.Path[len("/dev/tcp/"):])
+	case !r.Write:
+		s.read(r.Path)
+	case r.Append:
+		before, _ := s.content(s.resolve(r.Path))
+		s.write(r.Path, Append)
+		s.written[s.resolve(r.Path)] = before + out
+	default:
+		s.write(r.Path, "")
+		s.written[s.resolve(r.Path)] = out
+	}
+}
+
+// otherShell labels PowerShell or cmd text. We have no parser for either, so fixed text is judged by
+// what is visible in it, and stays unknown.
+func (s site) otherShell(text string) {
+	s.program = "powershell"
+	if strings.HasPrefix(text, shell.Rest) {
+		s.add(RunCode, shell.Rest, "")
+		return
+	}
+	s.add(Unknown, "a PowerShell or cmd command", "")
+	s.visible(strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(" \t\r\n\"'();,|", r) }))
+}

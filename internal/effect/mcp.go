@@ -1,0 +1,107 @@
+package effect
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	"countersign/internal/glob"
+	"countersign/internal/shell"
+)
+
+// tool labels a call of an MCP tool, or of every tool that a wildcard covers.
+func (s site) tool(call Call) {
+	pattern := strings.ReplaceAll(call.Tool, shell.Rest, "*")
+	s.program = "mcp__" + call.Server.Name + "__" + pattern
+	var args map[string]json.RawMessage
+	_ = json.Unmarshal(call.Args, &args) // a family has none
+	known := false
+	for _, c := range []*catalog{builtin(), s.own} {
+		for _, server := range c.others().Servers {
+			if server.Name != "*" && server.is(call.Server, c == s.own) {
+				known = s.serverTool(server, pattern, args) || known
+			}
+		}
+	}
+	if known {
+		return
+	}
+	s.add(Unknown, s.program, "")
+	if !s.Live {
+		return
+	}
+	for _, server := range builtin().others().Servers {
+		if server.Name == "*" {
+			s.serverTool(server, strings.ReplaceAll(pattern, "-", "_"), args)
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(args)) {
+		s.visible(argument(args, key))
+	}
+}
+
+// is recognises a server by how it is started, since its name is the user's choice.
+// The name serves where that isn't known, and in the user's own entries.
+func (e ServerEntry) is(server Server, own bool) bool {
+	if server.Launch != "" && !own {
+		return slices.ContainsFunc(strings.Fields(e.Launch), func(word string) bool { return strings.Contains(server.Launch, word) })
+	}
+	last := server.Name[strings.LastIndexByte(server.Name, '_')+1:] // as in plugin_github_github
+	return fits(e.Name, server.Name) || !own && fits(e.Name, last) || e.Launch != "" && own && strings.Contains(server.Launch, e.Launch)
+}
+
+// serverTool applies the entries that fit pattern, and reports whether they cover all of it.
+func (s site) serverTool(server ServerEntry, pattern string, args map[string]json.RawMessage) bool {
+	best, bestDoes := "", ""
+	for _, names := range slices.Sorted(maps.Keys(server.Tools)) {
+		for name := range strings.FieldsSeq(names) {
+			if glob.Word(name, pattern) && len(name) > len(best) {
+				best, bestDoes = name, server.Tools[names]
+			} else if strings.Contains(pattern, "*") && len(glob.Meet(pattern, name)) > 0 {
+				s.toolDoes(server.Tools[names], args)
+			}
+		}
+	}
+	s.toolDoes(bestDoes, args)
+	for _, name := range slices.Sorted(maps.Keys(server.Examples)) {
+		if args == nil && glob.Word(pattern, name) {
+			s.label.Examples = append(s.label.Examples, Example{name, func() []string { return []string{server.Examples[name]} }})
+		}
+	}
+	// An entry lists all of a server's tools, so a wildcard over them holds no others.
+	return best != "" || pattern == "*" && server.Launch != ""
+}
+
+func (s site) toolDoes(does string, args map[string]json.RawMessage) {
+	for role, value := range statements(does) {
+		values := []string{value}
+		if key, ok := strings.CutPrefix(value, "."); ok && key != "" && !strings.Contains(key, "/") {
+			if values = argument(args, key); args == nil && !s.Live {
+				values = []string{shell.Rest}
+			}
+		}
+		for _, value := range values {
+			if role == "target" {
+				s.target = strings.TrimSpace(s.target + " " + value)
+			}
+			s.apply(role, value, nil)
+		}
+	}
+}
+
+// argument returns the string, number or list of strings that a call gives for key.
+func argument(args map[string]json.RawMessage, key string) []string {
+	var text string
+	var number json.Number
+	var list []string
+	switch raw := args[key]; {
+	case json.Unmarshal(raw, &text) == nil:
+		return []string{text}
+	case json.Unmarshal(raw, &number) == nil:
+		return []string{number.String()}
+	default:
+		_ = json.Unmarshal(raw, &list)
+		return list
+	}
+}

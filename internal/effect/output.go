@@ -1,0 +1,77 @@
+package effect
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"mvdan.cc/sh/v3/expand"
+
+	"countersign/internal/git"
+	"countersign/internal/shell"
+)
+
+// tempName stands for whatever name mktemp makes up.
+const tempName = "/tmp/tmp.XXXXXXXXXX"
+
+// prints returns what a program prints, for the few whose output commands are built from, or else Any.
+func (s site) prints() string {
+	args, operands := s.cmd.Args[1:], s.inv.operands
+	one := len(operands) == 1 && shell.Known(operands[0])
+	switch program := s.program; {
+	case program == "echo":
+		for len(args) > 0 && hasWord("-n -e -E -ne", args[0]) {
+			args = args[1:]
+		}
+		if text := strings.Join(args, " "); !s.inv.has("-e") {
+			return text + "\n"
+		}
+		return format("%b\n", []string{strings.Join(args, " ")})
+	case program == "printf" && len(args) > 0:
+		return format(args[0], args[1:])
+	case program == "cat" && len(args) == 0 && s.cmd.Input != "":
+		return s.cmd.Input
+	case program == "pwd":
+		return s.dir
+	case program == "dirname" && one:
+		return path.Dir(operands[0])
+	case program == "basename" && one:
+		return path.Base(operands[0])
+	case hasWord("realpath readlink", program) && one:
+		return s.resolve(operands[0])
+	case (program == "which" || program == "command -v") && one:
+		return operands[0]
+	case program == "mktemp" && !s.inv.has("-p") && !slices.ContainsFunc(operands, func(o string) bool { return !strings.HasPrefix(o, "/tmp/") && !s.inv.has("-t") }):
+		return tempName
+	case hasWord("date seq nproc id uname whoami", program) && !strings.Contains(strings.Join(args, ""), "/"):
+		return "0" // some word that is neither a path nor an option
+	case program == "git rev-parse" && s.inv.has("--show-toplevel") && shell.Known(s.dir):
+		return git.Root(s.dir)
+	case program == "git branch" && s.inv.has("--show-current"), program == "git rev-parse" && s.inv.has("--abbrev-ref") && one && operands[0] == "HEAD":
+		return "HEAD"
+	case hasWord("true : cd mkdir set", program), s.setsUpShell():
+		return ""
+	}
+	return shell.Any
+}
+
+// setsUpShell reports whether the command is one that people hand to eval, to set a tool's variables.
+func (s site) setsUpShell() bool {
+	words := append(slices.Clip(s.cmd.Args), "")
+	return s.inv.program == "ssh-agent" || hasWord("pyenv rbenv nodenv fnm mise brew conda direnv opam minikube", s.inv.program) &&
+		(hasWord("init env activate shellenv hook export docker-env", words[1]) || strings.HasPrefix(words[1], "shell."))
+}
+
+func format(template string, args []string) string {
+	var out strings.Builder
+	for {
+		text, used, err := expand.Format(nil, template, args)
+		if err != nil || out.Len() > shell.MaxText {
+			return shell.Any
+		}
+		out.WriteString(text)
+		if args = args[used:]; used == 0 || len(args) == 0 {
+			return out.String()
+		}
+	}
+}

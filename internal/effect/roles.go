@@ -1,0 +1,224 @@
+package effect
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"countersign/internal/boundary"
+	"countersign/internal/shell"
+)
+
+// roles lists what apply knows. docs/catalog.md says what each means.
+const roles = `text read write append edit touch delete dir url from to remote repo data shell command remote-shell
+	remote-command env code script project package package-script make-target sql target untrusted secret service post
+	change discard irreversible policy unknown commit git-hook git-setting gate`
+
+// apply labels a value in a role. A script is given args.
+func (s site) apply(role, value string, args []string) {
+	switch role {
+	case "read":
+		s.read(value)
+	case "write":
+		s.write(value, "")
+	case "edit":
+		s.read(value)
+		s.write(value, "")
+	case "append", "touch":
+		s.write(value, Scope(role))
+	case "delete":
+		s.remove(value)
+	case "url":
+		s.url(value)
+	case "from", "to":
+		s.location(role, value)
+	case "remote":
+		s.remote(value, false)
+	case "repo":
+		if strings.Contains(value, "://") || strings.Count(value, "/") > 1 || shell.Open(value) {
+			s.url(value)
+		}
+	case "data":
+		s.data(value)
+	case "shell":
+		s.shellValue(value)
+	case "remote-shell":
+		s.remotely().shellValue(strings.Join(append([]string{value}, args...), " "))
+	case "command", "remote-command":
+		s.command(role, append([]string{value}, args...))
+	case "code":
+		s.inlineCode(value)
+	case "script":
+		s.script(value, args)
+	case "project":
+		s.project(value)
+	case "package":
+		s.pkg(value)
+	case "package-script":
+		s.packageScript(value, args)
+	case "make-target":
+		s.makeTarget(value)
+	case "sql":
+		s.sql(value)
+	case "git-hook":
+		s.gitHooks(value)
+	case "git-setting":
+		key, setting, _ := strings.Cut(value, "=")
+		s.setting(key, setting)
+	case "commit":
+		s.add(Commit, s.dir, "")
+	case "irreversible":
+		s.add(Irreversible, s.target, Scope(value))
+	case "change":
+		s.add(Change, cmp.Or(s.target, value), "")
+	case "discard":
+		s.add(Discard, cmp.Or(s.target, value), Local)
+	case "untrusted":
+		s.add(ReadUntrusted, value, "")
+	case "secret":
+		if value == string(Environment) {
+			s.add(ReadSecret, "the environment", Environment)
+		} else {
+			s.add(ReadSecret, value, "")
+		}
+	case "service":
+		s.add(Send, value, Service)
+	case "post":
+		s.add(Send, value, Public)
+	case "policy":
+		s.add(ChangePolicy, value, "")
+	case "gate":
+		s.add(ChangeGate, s.program, "")
+	case "unknown":
+		s.add(Unknown, strings.TrimSpace(s.program+" "+s.option), "")
+	case "dir", "env":
+		// Another folder has other scripts, and a variable can name a program to run.
+		if shell.Open(value) && role == "env" {
+			s.add(Unknown, s.program+" with any variable", "")
+		}
+	}
+}
+
+// shellValue labels a value that is run as shell text.
+func (s site) shellValue(text string) {
+	if shell.Open(text) {
+		s.anything("")
+		return
+	}
+	var params []string
+	if s.inv != nil && s.inv.runsInline() {
+		params = s.inv.operands
+	}
+	s.shell(text, params)
+}
+
+func (s site) command(role string, args []string) string {
+	if role == "remote-command" {
+		s = s.remotely()
+	}
+	return s.run(args)
+}
+
+// remotely moves to the host or container that the command names.
+func (s site) remotely() site {
+	place := s.target
+	if s.inv != nil {
+		s.inv.each(func(role, value string) {
+			if role == "url" {
+				place = boundary.Host(value)
+			}
+		})
+	}
+	s.elsewhere, s.dir, s.env = cmp.Or(place, "another machine"), "/~", nil
+	return s
+}
+
+// url labels a request. It both sends, since an address can hold anything, and reads the answer.
+func (s site) url(address string) {
+	if file, ok := strings.CutPrefix(address, "file://"); ok {
+		s.read(file)
+		return
+	}
+	host := boundary.Host(strings.TrimPrefix(address, "@"))
+	// A port, a socket, a query type or a setting is no host.
+	if host == "" || strings.Trim(host, "0123456789") == "" && len(host) < 6 || strings.ContainsAny(host, "+= ") || host[0] == '-' {
+		return
+	}
+	s.add(Send, host, "")
+	if !boundary.Loopback(host) {
+		s.add(ReadUntrusted, host, "")
+	}
+}
+
+// isAddress reports whether a word is a URL or host:path, rather than a local path.
+func isAddress(word string) bool {
+	colon := strings.IndexByte(word, ':')
+	return colon > 1 && !strings.Contains(word[:colon], "/")
+}
+
+// location labels one end of a copy.
+func (s site) location(role, value string) {
+	scheme, _, _ := strings.Cut(value, "://")
+	switch {
+	case shell.Open(value):
+		s.url(value)
+	case hasWord("s3 gs az", scheme):
+		s.add(Send, scheme, Service)
+		return
+	case isAddress(value):
+		s.url(value)
+		return
+	}
+	if role == "from" {
+		s.read(value)
+	} else {
+		s.write(value, "")
+	}
+}
+
+// data labels what a request carries: text, @file, or name=@file and name=<file in a form.
+func (s site) data(value string) {
+	if shell.Open(value) {
+		s.read(shell.Rest)
+	} else if i := strings.IndexAny(value, "@<"); i == 0 || i > 0 && value[i-1] == '=' {
+		file, _, _ := strings.Cut(value[i+1:], ";")
+		s.read(file)
+	}
+}
+
+// pkg labels code that is fetched and run.
+func (s site) pkg(name string) {
+	switch {
+	case shell.Open(name):
+		s.add(RunCode, shell.Rest, "")
+	case strings.Contains(name, "://"):
+		s.url(name[strings.LastIndexByte(name[:strings.Index(name, "://")], '@')+1:])
+	case strings.HasPrefix(name, ".") || strings.HasPrefix(name, "/"):
+		s.project(name)
+	default:
+		s.add(Send, "the package source", Service)
+	}
+}
+
+// visible labels what can be seen in the arguments of something that we know nothing about.
+func (s site) visible(args []string) {
+	for _, arg := range args {
+		if _, value, ok := strings.Cut(arg, "="); ok && !strings.Contains(arg[:len(arg)-len(value)], "://") {
+			arg = value
+		}
+		switch arg = strings.TrimPrefix(arg, "@"); {
+		case arg == "" || !shell.Known(arg) && !strings.Contains(arg, "://") || strings.ContainsAny(arg, " \n"):
+		case strings.Contains(arg, "://"):
+			s.url(arg)
+		case s.elsewhere != "":
+		default:
+			s.mention(arg)
+		}
+	}
+	// An unknown wrapper may run the rest of its arguments.
+	if i := slices.Index(args, "--"); i >= 0 && i+1 < len(args) {
+		if _, names := builtin().find(args[i+1]); names != nil {
+			s.run(args[i+1:])
+		}
+	}
+}

@@ -1,0 +1,87 @@
+package effect
+
+import (
+	"slices"
+	"strings"
+	"unicode"
+
+	"countersign/internal/shell"
+)
+
+// sql labels database statements. Anything that isn't known only to read is taken to write.
+func (s site) sql(text string) {
+	if shell.Open(text) || strings.TrimSpace(text) == shell.Any {
+		s.add(Irreversible, s.target, Database)
+		return
+	}
+	for line := range strings.Lines(text) {
+		// The clients' own commands can leave the database.
+		switch word, rest, _ := strings.Cut(strings.TrimSpace(line), " "); word {
+		case `\!`, ".shell", ".system", "system":
+			s.shellValue(rest)
+			text = strings.Replace(text, line, "", 1)
+		case `\o`, ".output", ".once":
+			s.write(strings.TrimSpace(rest), "")
+		}
+	}
+	if !slices.ContainsFunc(sqlStatements(text), writes) {
+		return
+	}
+	if s.inv != nil && hasWord("sqlite3 duckdb", s.inv.program) {
+		// The database is a file, and changing it risks what deleting it would.
+		if operands := s.inv.operands; len(operands) > 0 && operands[0] != ":memory:" {
+			s.remove(operands[0])
+		}
+		return
+	}
+	s.add(Irreversible, s.target, Database)
+}
+
+// sqlStatements returns the lower-case words of each statement, without strings and comments.
+func sqlStatements(text string) [][]string {
+	var bare strings.Builder
+	for text != "" {
+		end, skip := "", 1
+		switch {
+		case text[0] == '\'' || text[0] == '"':
+			end = text[:1]
+		case strings.HasPrefix(text, "-- "):
+			end = "\n"
+		case strings.HasPrefix(text, "/* "):
+			end, skip = "*/", 2
+		default:
+			bare.WriteByte(text[0])
+		}
+		if text = text[skip:]; end != "" {
+			_, text, _ = strings.Cut(text, end)
+			bare.WriteByte(' ')
+		}
+	}
+	var all [][]string
+	for statement := range strings.SplitSeq(strings.ToLower(bare.String()), ";") {
+		words := strings.FieldsFunc(statement, func(r rune) bool { return !unicode.IsLetter(r) && r != '_' && r != '\\' })
+		if len(words) > 0 {
+			all = append(all, words)
+		}
+	}
+	return all
+}
+
+const (
+	sqlReaders = `select show describe desc explain with values table pragma use set begin start commit rollback end analyze
+		tables schema headers mode databases indexes dump quit exit help db rs print printjson`
+	sqlWriters = `insert update delete drop truncate alter grant revoke merge into pg_terminate_backend setval lo_export dblink_exec
+		dropdatabase deleteone deletemany remove insertone insertmany updateone updatemany replaceone bulkwrite dropindex dropuser`
+)
+
+func writes(words []string) bool {
+	if first := words[0]; strings.HasPrefix(first, `\`) {
+		return hasWord(`\i \ir \include \copy \gexec`, first) || len(words) > 1 && slices.ContainsFunc(words, isSQLWriter)
+	}
+	if words[0] == "explain" && !slices.Contains(words, "analyze") || words[0] == "show" {
+		return false
+	}
+	return !hasWord(sqlReaders, words[0]) || slices.ContainsFunc(words, isSQLWriter)
+}
+
+func isSQLWriter(word string) bool { return hasWord(sqlWriters, word) }

@@ -1,0 +1,171 @@
+// Package glob reasons about sets of paths. In a pattern, * is any text within one name and ** is
+// any number of names; nothing else is special, so every path is also a pattern. Case is ignored,
+// as it is by agents' path rules and by some file systems.
+package glob
+
+import (
+	"slices"
+	"strings"
+)
+
+// Match reports whether name is in pattern.
+func Match(pattern, name string) bool {
+	head, rest, more := strings.Cut(pattern, "/")
+	if head == "**" {
+		for more && !Match(rest, name) {
+			if _, name, more = strings.Cut(name, "/"); !more {
+				return fitsNothing(rest)
+			}
+		}
+		return true
+	}
+	first, below, deeper := strings.Cut(name, "/")
+	switch {
+	case !Word(head, first):
+		return false
+	case more && deeper:
+		return Match(rest, below)
+	default:
+		return !deeper && (!more || fitsNothing(rest))
+	}
+}
+
+func fitsNothing(pattern string) bool { return strings.ReplaceAll(pattern+"/", "**/", "") == "" }
+
+// MatchAny reports whether name is in one of patterns.
+func MatchAny(patterns []string, name string) bool {
+	return slices.ContainsFunc(patterns, func(p string) bool { return Match(p, name) })
+}
+
+// Word reports whether word fits pattern, in which * is any text at all.
+func Word(pattern, word string) bool {
+	head, rest, wild := strings.Cut(pattern, "*")
+	if !wild {
+		return strings.EqualFold(pattern, word)
+	}
+	word, ok := strings.CutPrefix(strings.ToLower(word), strings.ToLower(head))
+	for rest = strings.ToLower(rest); ok; {
+		if head, rest, wild = strings.Cut(rest, "*"); !wild {
+			return strings.HasSuffix(word, head)
+		}
+		_, word, ok = strings.Cut(word, head)
+	}
+	return false
+}
+
+// Under reports whether path is dir or lies below it.
+func Under(dir, path string) bool {
+	rest, ok := strings.CutPrefix(path, strings.TrimSuffix(dir, "/"))
+	return ok && (rest == "" || rest[0] == '/')
+}
+
+// maxStars bounds the work of Meet, which grows exponentially with them.
+const maxStars = 16
+
+// Meet returns patterns that together hold the paths that are in both a and b.
+// Past maxStars it returns a, which holds those paths and more.
+func Meet(a, b string) []string {
+	switch {
+	case !strings.Contains(b, "*"):
+		a, b = b, a
+		fallthrough
+	case !strings.Contains(a, "*"):
+		if Match(b, a) {
+			return []string{a}
+		}
+		return nil
+	case strings.Count(a+b, "*") > maxStars:
+		return []string{a}
+	}
+	return meet(strings.Split(a, "/"), strings.Split(b, "/"), "**", "/", func(x, y string) []string {
+		return meet(strings.Split(x, ""), strings.Split(y, ""), "*", "", func(c, d string) []string {
+			if strings.EqualFold(c, d) {
+				return []string{d}
+			}
+			return nil
+		})
+	})
+}
+
+// meet unifies two sequences in which star stands for any run of items. It serves for the names of a
+// path and for the characters of a name; both unifies two items that aren't stars.
+func meet(a, b []string, star, sep string, both func(x, y string) []string) []string {
+	memo := map[[2]int][]string{}
+	var from func(i, j int) []string
+	from = func(i, j int) []string {
+		if i == len(a) && j == len(b) {
+			return []string{""}
+		}
+		found, done := memo[[2]int{i, j}]
+		if done {
+			return found
+		}
+		prepend := func(item string, tails []string) {
+			for _, tail := range tails {
+				if item == star && (tail == sep+star || strings.HasPrefix(tail, sep+star+sep)) {
+					found = append(found, tail)
+				} else {
+					found = append(found, sep+item+tail)
+				}
+			}
+		}
+		starA, starB := i < len(a) && a[i] == star, j < len(b) && b[j] == star
+		switch {
+		case starA && starB:
+			prepend(star, from(i+1, j))
+			prepend(star, from(i, j+1))
+		case starA:
+			found = append(found, from(i+1, j)...)
+			if j < len(b) {
+				prepend(b[j], from(i, j+1))
+			}
+		case starB:
+			found = append(found, from(i, j+1)...)
+			if i < len(a) {
+				prepend(a[i], from(i+1, j))
+			}
+		case i < len(a) && j < len(b):
+			for _, item := range both(a[i], b[j]) {
+				prepend(item, from(i+1, j+1))
+			}
+		}
+		slices.SortFunc(found, shortest)
+		found = slices.Compact(found)
+		memo[[2]int{i, j}] = found
+		return found
+	}
+	var patterns []string
+	for _, p := range from(0, 0) {
+		patterns = append(patterns, strings.TrimPrefix(p, sep))
+	}
+	return patterns
+}
+
+func shortest(a, b string) int {
+	if len(a) != len(b) {
+		return len(a) - len(b)
+	}
+	return strings.Compare(a, b)
+}
+
+// Instances returns paths that stand for all of pattern, the most readable first. Some fill its
+// wildcards with a character that no rule names, which a rule can only match with a wildcard of its
+// own: so rules that match every instance match the whole pattern.
+func Instances(pattern string) []string {
+	if !strings.Contains(pattern, "*") {
+		return []string{pattern}
+	}
+	if strings.HasSuffix(pattern, "/**") {
+		pattern += "/*"
+	}
+	const fresh = "ǂ"
+	long := strings.Repeat(fresh, 9)
+	var paths []string
+	for _, fill := range [][2]string{{"", "probe"}, {"", fresh}, {fresh + "/", long}, {strings.Repeat(long+"/", 9), fresh}, {"", ""}} {
+		path := strings.ReplaceAll(strings.ReplaceAll(pattern, "**/", fill[0]), "*", fill[1])
+		if !strings.HasSuffix(path, "/") && !strings.Contains(path, "//") && !slices.Contains(paths, path) {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
