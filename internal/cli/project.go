@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"countersign/internal/boundary"
+	"countersign/internal/config"
+	"countersign/internal/effect"
+	"countersign/internal/git"
+)
+
+// project is what every command needs to know about the folder that it works in.
+type project struct {
+	config   *config.Config
+	boundary *boundary.Boundary
+	labeller *effect.Labeller
+}
+
+// openProject opens the project that holds dir, to judge calls that are about to run.
+func openProject(dir string) (*project, error) { return loadProject(dir, true) }
+
+// loadProject opens a project for live calls, or else for a check. A check is a question about the
+// project's files as they are, so it takes the project's config at its word.
+func loadProject(dir string, live bool) (*project, error) {
+	info, err := os.Stat(dir)
+	if err != nil || !info.IsDir() {
+		return nil, fmt.Errorf("%s is not a folder; give the folder that the agent works in", dir)
+	}
+	dir, home := realPath(dir), realPath(config.Home())
+	root := filepath.ToSlash(git.Root(dir))
+	if root == home || root == "/" {
+		root = dir // a repository of dotfiles doesn't make all below it one project
+	}
+	p := &project{}
+	if p.config, err = config.Load(root, !live); err != nil {
+		return nil, err
+	}
+	p.boundary = &boundary.Boundary{Root: root, Home: home, Declared: p.config.Boundary, Temp: []string{realPath("/tmp"), realPath("/var/tmp")}}
+	if temp := os.Getenv("TMPDIR"); live && temp != "" {
+		p.boundary.Temp = append(p.boundary.Temp, realPath(temp))
+	}
+	p.boundary.Derived = sync.OnceValue(p.derivedHosts)
+	p.boundary.Gate = []string{root + "/**/" + config.ProjectFile, realPath(filepath.Dir(config.UserFile())) + "/**", realPath(config.StateDir()) + "/**"}
+	if self, err := os.Executable(); err == nil {
+		p.boundary.Gate = append(p.boundary.Gate, realPath(self))
+	}
+	p.labeller = effect.NewLabeller(p.boundary, p.config.Entries)
+	p.labeller.Live = live
+	return p, nil
+}
+
+// derivedHosts returns the hosts that the user has shown trust in without being asked.
+func (p *project) derivedHosts() boundary.Hosts {
+	hosts := boundary.PackageSources(p.boundary.Home)
+	for _, s := range p.labeller.GitConfig() {
+		if strings.HasPrefix(s.Key, "remote.") && strings.HasSuffix(s.Key, "url") && strings.Contains(s.Value, ":") {
+			hosts = append(hosts, boundary.Host(s.Value))
+		}
+	}
+	return hosts
+}
+
+func realPath(name string) string {
+	abs, _ := filepath.Abs(name)
+	return effect.RealPath(filepath.ToSlash(abs))
+}
