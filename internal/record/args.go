@@ -1,0 +1,90 @@
+package record
+
+import (
+	"strings"
+
+	"countersign/internal/effect"
+)
+
+// gitValues are git's own options that take a value.
+const gitValues = "-C -c --git-dir --work-tree --namespace"
+
+// words returns the arguments of the command that causes e.
+func words(e effect.Effect) []string {
+	if e.Command == nil || len(e.Command.Args) == 0 {
+		return nil
+	}
+	return e.Command.Args[1:]
+}
+
+// options returns each value given to one of names, as in "-h x", "-hx", "--host x" or "--host=x".
+func options(args []string, names string) (values []string) {
+	for i, arg := range args {
+		if arg == "--" {
+			break
+		}
+		name, value, joined := strings.Cut(arg, "=")
+		switch {
+		case among(arg, names) && i+1 < len(args):
+			values = append(values, args[i+1])
+		case joined && among(name, names):
+			values = append(values, value)
+		case len(arg) > 2 && among(arg[:2], names):
+			values = append(values, arg[2:])
+		}
+	}
+	return values
+}
+
+// option returns the last of options, which is the one that programs go by.
+func option(args []string, names string) string {
+	values := options(args, names)
+	if len(values) == 0 {
+		return ""
+	}
+	return values[len(values)-1]
+}
+
+// operands returns the arguments that are neither options nor the values of those in valued.
+func operands(args []string, valued string) (rest []string) {
+	for i := 0; i < len(args); i++ {
+		switch arg := args[i]; {
+		case arg == "--":
+			return append(rest, args[i+1:]...)
+		case among(arg, valued):
+			i++
+		case !strings.HasPrefix(arg, "-"):
+			rest = append(rest, arg)
+		}
+	}
+	return rest
+}
+
+// repoDir returns the folder that e's command works in, after git's -C.
+func repoDir(e effect.Effect, fallback string) string {
+	if e.Command == nil {
+		return fallback
+	}
+	dir := first(e.Command.Dir, fallback)
+	if args := words(e); strings.HasPrefix(e.Program, "git") {
+		for i := 0; i+1 < len(args) && strings.HasPrefix(args[i], "-"); i++ {
+			if args[i] == "-C" {
+				dir = absolute(dir, args[i+1])
+			}
+			if among(args[i], gitValues) {
+				i++
+			}
+		}
+	}
+	return dir
+}
+
+// first returns the first of values that isn't empty.
+func first(values ...string) string {
+	for _, value := range values {
+		if value != "" {
+			return value
+		}
+	}
+	return ""
+}

@@ -1,0 +1,211 @@
+package record
+
+import (
+	"cmp"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"countersign/internal/boundary"
+	"countersign/internal/effect"
+	"countersign/internal/meter"
+	"countersign/internal/safe"
+	"countersign/internal/shell"
+)
+
+const (
+	maxAskedHosts = 3
+	maxHosts      = 50  // of each sort, in one record
+	maxAnswer     = 100 // bytes that a person can be asked to type
+	fewFiles      = 3   // below this, a count is too easy to guess
+)
+
+// candidate is a question that the record could ask, with the line of it that holds the answer.
+type candidate struct {
+	Question
+	line string
+}
+
+// ask offers a question whose answers are in line, which is part of the record. Earlier offers win.
+func (b *builder) ask(prompt, line string, answers ...string) {
+	var usable []string
+	for _, answer := range answers {
+		answer = strings.TrimSpace(answer)
+		if typeable(answer) && strings.Contains(line, answer) && !slices.Contains(usable, answer) {
+			usable = append(usable, answer)
+		}
+	}
+	if len(usable) > 0 {
+		b.candidates = append(b.candidates, candidate{Question{Prompt: "Type " + prompt, Answers: usable}, line})
+	}
+}
+
+// typeable rules out single letters too, which are keys at a prompt.
+func typeable(answer string) bool {
+	return !reflex(answer) && len(answer) <= maxAnswer && shell.Known(answer) && safe.Line(answer) == answer &&
+		(len(answer) > 1 || answer[0] >= '2' && answer[0] <= '9')
+}
+
+// target adds a fact, and offers to ask for it.
+func (s section) target(name string, v value, others ...string) {
+	s.b.ask("the "+name, s.fact(name, v), append([]string{v.text}, others...)...)
+	if s.b.Boundary.Production(v.text) {
+		s.b.warn("The %s is marked as production.", name)
+	}
+}
+
+// askFiles offers to ask how many files there are, or for the name of one of a few.
+func (s section) askFiles(name string, paths []string) {
+	number := strconv.Itoa(len(paths))
+	if len(paths) >= fewFiles {
+		s.b.ask("the number of "+name, s.fact(name, plain(number)), number)
+		return
+	}
+	var answers []string
+	for _, path := range paths {
+		answers = append(answers, path, filepath.Base(path))
+	}
+	if len(paths) > 0 {
+		s.b.ask("the name of one of the "+name, s.fact(name, plain(number+" ("+strings.Join(paths, ", ")+")")), answers...)
+	}
+}
+
+// run adds what the run has contacted and read.
+func (b *builder) run() {
+	b.r.HostsUnknown = b.clean(b.Traffic.Unknown)
+	if b.Traffic.Source == "" && b.Traffic.Unknown == "" && len(b.Traffic.Hosts) == 0 {
+		b.r.HostsUnknown = "no proxy is watching this run"
+	}
+	hosts := slices.Clone(b.Traffic.Hosts)
+	slices.SortFunc(hosts, func(x, y meter.Host) int { return cmp.Or(harm(y)-harm(x), cmp.Compare(x.Name, y.Name)) })
+	var unsigned, others []Host
+	for _, contacted := range hosts {
+		host := Host{Host: contacted, OffList: !b.Boundary.Listed(contacted.Name)}
+		host.Name = safe.Line(host.Name)
+		if host.OffList {
+			host.Signed = b.signed(contacted.Name)
+			b.bind(contacted.Name, strconv.Itoa(harm(contacted)))
+		}
+		if host.OffList && !host.Signed {
+			unsigned = append(unsigned, host)
+		} else {
+			others = append(others, host)
+		}
+	}
+	slices.SortStableFunc(others, func(x, y Host) int { return rank(y.OffList) - rank(x.OffList) })
+	b.r.Hosts = slices.Concat(unsigned[:min(len(unsigned), maxHosts)], others[:min(len(others), maxHosts)])
+	if more := len(hosts) - len(b.r.Hosts); more > 0 {
+		b.r.Unknown = append(b.r.Unknown, "The list of hosts leaves out "+count(more, "more host")+".")
+	}
+
+	var secrets []string
+	steps := slices.Clone(b.Read)
+	slices.SortStableFunc(steps, func(x, y Step) int { return rank(y.Kind == effect.ReadSecret) - rank(x.Kind == effect.ReadSecret) })
+	for i, step := range steps {
+		if step.Kind == effect.ReadSecret {
+			secrets = append(secrets, step.Target)
+		}
+		if i < maxItems {
+			b.r.Read = append(b.r.Read, Step{Kind: step.Kind, Target: b.clean(b.near(step.Target)), Call: b.clean(step.Call)})
+		}
+	}
+	slices.Sort(secrets)
+	b.bind(slices.Compact(secrets)...)
+}
+
+// harm orders hosts: one that was reached is worse than one that wasn't, and worse still if strangers can read it.
+func harm(h meter.Host) int {
+	return 4*rank(h.Reached > 0) + 2*rank(boundary.Stranger(h.Name)) + rank(h.Reached == 0 && h.Failed > 0)
+}
+
+func rank(worse bool) int {
+	if worse {
+		return 1
+	}
+	return 0
+}
+
+func (b *builder) signed(host string) bool {
+	return slices.ContainsFunc(b.Signed, func(signed string) bool { return strings.EqualFold(signed, host) })
+}
+
+// challenge chooses the questions, and the summary that holds their answers.
+func (b *builder) challenge() {
+	questions, line := b.hostQuestions()
+	if len(questions) == 0 {
+		b.ask("the name of the folder that it runs in", "in "+b.r.Dir, filepath.Base(b.Call.Dir), b.Call.Dir)
+		if len(b.candidates) == 0 {
+			code := b.r.Sum[:6]
+			b.r.Sections = append(b.r.Sections, Section{Title: "Check code: " + code})
+			b.ask("the check code", "Check code: "+code, code)
+		}
+		questions, line = []Question{b.candidates[0].Question}, b.candidates[0].line
+	}
+	for i, q := range questions {
+		// A branch can be called "branch". One of these wordings shares no word with it.
+		for _, prompt := range []string{q.Prompt, "Type what the summary's last line names", "Final fact, in full"} {
+			if questions[i].Prompt = prompt; !gives(prompt, q.Answers) {
+				break
+			}
+		}
+		if questions[i].Prompt != q.Prompt {
+			b.r.Sections = append(b.r.Sections, Section{Title: "The summary's last line, and final fact: " + line})
+		}
+	}
+	b.r.Questions = questions
+
+	what := b.r.Sections[0].Title
+	if more := len(b.r.Sections) - 1; more > 0 && len(b.r.Warnings) == 0 {
+		what += "; " + b.r.Sections[1].Title
+	}
+	if len(b.r.Warnings) > 0 {
+		what += ". Warning: " + b.r.Warnings[0]
+	}
+	b.r.Brief = []string{shorten(safe.Line(b.r.Command), 150), shorten(what, 240), line}
+}
+
+// gives reports whether prompt holds one of answers.
+func gives(prompt string, answers []string) bool {
+	return slices.ContainsFunc(answers, func(answer string) bool {
+		return strings.Contains(strings.ToLower(prompt), strings.ToLower(answer))
+	})
+}
+
+// hostQuestions asks for the off-list hosts that nobody has signed for: the call's own, then the run's.
+func (b *builder) hostQuestions() (questions []Question, line string) {
+	var names []string
+	add := func(name string) {
+		// A host is asked for however long it is, since a long name is one way to carry data out.
+		if len(names) < maxAskedHosts && !reflex(name) && shell.Known(name) && !slices.Contains(names, safe.Line(name)) {
+			names = append(names, safe.Line(name))
+		}
+	}
+	for _, e := range slices.Concat(b.Held, b.Label.Effects) {
+		if b.offList(e) && !b.signed(e.Target) {
+			add(e.Target)
+		}
+	}
+	for _, host := range b.r.Hosts {
+		if host.OffList && !host.Signed {
+			add(host.Name)
+		}
+	}
+	if len(names) == 0 {
+		return nil, ""
+	}
+	for i, name := range names {
+		which := [...]string{"first ", "second ", "third "}[i]
+		if len(names) == 1 {
+			which = ""
+		}
+		questions = append(questions, Question{Prompt: "Type the " + which + "off-list host", Answers: []string{name}, Host: name})
+	}
+	line = "Off-list, and not yet signed for: " + strings.Join(names, ", ")
+	b.r.Sections = append(b.r.Sections, Section{Title: line})
+	return questions, line
+}
+
+func (b *builder) offList(e effect.Effect) bool {
+	return e.Kind == effect.Send && e.Scope == "" && e.Target != "" && !b.Boundary.Listed(e.Target)
+}
