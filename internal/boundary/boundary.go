@@ -56,6 +56,17 @@ func (b *Boundary) Patterns(declared ...string) []string {
 // Inside reports whether file is in the project.
 func (b *Boundary) Inside(file string) bool { return glob.Under(b.Root, file) }
 
+// Short writes a path as a person in the project would.
+func (b *Boundary) Short(file string) string {
+	if rest, ok := strings.CutPrefix(file, b.Root+"/"); ok {
+		return rest
+	}
+	if rest, ok := strings.CutPrefix(file, b.Home+"/"); ok {
+		return "~/" + rest
+	}
+	return file
+}
+
 // Scratch reports whether file is temporary. What sits beside the project or the home folder isn't,
 // even where they are in a temporary folder themselves.
 func (b *Boundary) Scratch(file string) bool {

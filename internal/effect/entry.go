@@ -148,7 +148,9 @@ const irreversibleScopes = "database cluster cloud infrastructure deploy publish
 // Example is a way to use a family's wildcard, from which a witness can be built.
 type Example struct {
 	// Fill completes the program's name where the wildcard starts; {} stands for all up to its end.
-	Fill  string
+	Fill string
+	// Plain means that the rule gives no argument of its own, which might change what the example does.
+	Plain bool
 	texts func() []string
 }
 

@@ -66,7 +66,7 @@ func (s site) serverTool(server ServerEntry, pattern string, args map[string]jso
 	s.toolDoes(bestDoes, args)
 	for _, name := range slices.Sorted(maps.Keys(server.Examples)) {
 		if args == nil && glob.Word(pattern, name) {
-			s.label.Examples = append(s.label.Examples, Example{name, func() []string { return []string{server.Examples[name]} }})
+			s.label.Examples = append(s.label.Examples, Example{name, true, func() []string { return []string{server.Examples[name]} }})
 		}
 	}
 	// An entry lists all of a server's tools, so a wildcard over them holds no others.

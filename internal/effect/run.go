@@ -206,6 +206,7 @@ func (s site) stdin() {
 func (s site) family() {
 	inv := s.inv
 	prefix := inv.open[:strings.Index(inv.open, shell.Rest)]
+	plain := len(inv.options) == 0 && len(inv.operands) == inv.pending() && s.shells <= 1
 	type branch struct {
 		name
 		fill string
@@ -220,11 +221,11 @@ func (s site) family() {
 	}
 	// After `git status*` the next word is a subcommand; after `git *` it may be anything.
 	if p := inv.entry(); prefix == "" || prefix[0] == '-' || len(branches) == 0 || p.Operands != "" {
-		s.label.Examples = append(s.label.Examples, Example{texts: func() []string { return p.Examples }})
+		s.label.Examples = append(s.label.Examples, Example{"", plain && prefix == "", func() []string { return p.Examples }})
 		s.choices(prefix)
 	}
 	for _, b := range branches {
-		s.label.Examples = append(s.label.Examples, Example{b.fill, func() []string { return b.program().Examples }})
+		s.label.Examples = append(s.label.Examples, Example{b.fill, plain, func() []string { return b.program().Examples }})
 		if !s.runsAnything() {
 			sub := *inv
 			sub.enter(b.name)
@@ -305,7 +306,7 @@ func (s site) anything(fill string) {
 	s.add(RunCode, shell.Rest, "")
 	for program := range strings.FieldsSeq(launchers) {
 		if names := builtin().names(program); len(names) > 0 {
-			s.label.Examples = append(s.label.Examples, Example{fill + program, func() []string { return parse(program, names, nil).entry().Examples }})
+			s.label.Examples = append(s.label.Examples, Example{fill + program, s.depth <= 1, func() []string { return parse(program, names, nil).entry().Examples }})
 		}
 	}
 }

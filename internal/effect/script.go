@@ -11,8 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"mvdan.cc/sh/v3/syntax"
-
 	"countersign/internal/glob"
 	"countersign/internal/shell"
 )
@@ -230,10 +228,7 @@ func (s site) packageScript(name string, args []string) {
 // quoted writes args so that they can be added to shell text.
 func quoted(args []string) (text string) {
 	for _, arg := range args {
-		if q, err := syntax.Quote(arg, syntax.LangBash); err == nil && shell.Known(arg) {
-			arg = q
-		}
-		text += " " + arg
+		text += " " + shell.Quote(arg)
 	}
 	return text
 }

@@ -77,6 +77,8 @@ type Hook struct {
 	After *Unlock
 	// Fires reports whether a call sets the hook off. It is nil if no tool call does.
 	Fires func(Step) bool
+	// Later means that it runs after the call that fires it, not before.
+	Later bool
 	// Soon means that it runs during a session without any call, as when a turn ends.
 	Soon bool
 	// Approves reports whether a hook made of this text might answer a prompt in the user's place.

@@ -149,3 +149,11 @@ func (w *walker) param(n int) string {
 	}
 	return Any
 }
+
+// Quote writes a word so that a shell reads it back whole. What isn't known stays unknown.
+func Quote(word string) string {
+	if word != "" && strings.Trim(word, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./=:@%+,"+Any+Rest) == "" {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}

@@ -1,0 +1,336 @@
+package check
+
+import (
+	"cmp"
+	"os"
+	"slices"
+	"strings"
+
+	"countersign/internal/effect"
+	"countersign/internal/glob"
+	"countersign/internal/policy"
+	"countersign/internal/shell"
+)
+
+// graph is all that might happen with no gate: each grant and hook, with all that it might do.
+type graph struct {
+	*Checker
+	policy  *policy.Policy
+	actions []*action
+	// escapes are the ways to do anything at all, which lead into every region.
+	escapes []Cause
+}
+
+// action is a family of calls that runs unasked, or a hook.
+type action struct {
+	policy.Grant
+	hook     *policy.Hook
+	effects  []effect.Effect
+	examples []effect.Example
+}
+
+func (c *Checker) compile(p *policy.Policy) *graph {
+	g := &graph{Checker: c, policy: p}
+	for _, grant := range p.Grants {
+		if !g.barred(grant) {
+			g.add(&action{Grant: grant})
+		}
+	}
+	for i, hook := range p.Hooks {
+		g.add(&action{Grant: policy.Grant{Rule: hook.Rule, Call: hook.Call, After: hook.After}, hook: &p.Hooks[i]})
+	}
+	// The same policy gives the same report, in whatever order its rules are written.
+	slices.SortStableFunc(g.actions, func(a, b *action) int { return cmp.Compare(a.Rule.Text, b.Rule.Text) })
+	g.confine()
+	for _, a := range g.actions {
+		g.findEscapes(a)
+	}
+	g.escapes = append(g.escapes, g.writtenThenRun(false)...)
+	for _, d := range p.Doubts {
+		g.escapes = append(g.escapes, Cause{Unknown, d.Rule, d.What, d.Fix})
+	}
+	return g
+}
+
+// barred reports whether ask and deny rules cover every call of a family. Each wildcard is filled
+// with words that no rule names, so a rule can only match them with a wildcard of its own.
+func (g *graph) barred(grant policy.Grant) bool {
+	call := grant.Call
+	if call.Action == effect.WriteFile || call.Action == effect.ReadFile {
+		return false // paths are ruled out one by one, where they matter
+	}
+	for _, word := range []string{"zq9x", "", "zq9x zq9x", "zq9x.zq9x.test"} {
+		fill := strings.NewReplacer(shell.Rest, word)
+		call.Command, call.URL, call.Tool = strings.TrimSpace(fill.Replace(grant.Call.Command)), fill.Replace(grant.Call.URL), fill.Replace(grant.Call.Tool)
+		if call.Action != effect.Shell && strings.Contains(word+" ", " z") || word == "" && (call.Action != effect.Shell || call.Command == "") {
+			continue
+		}
+		if !g.policy.Decide(call, grant.After).Barred {
+			return false
+		}
+	}
+	return true
+}
+
+func (g *graph) add(a *action) {
+	call := a.Call
+	if call.Action == effect.Shell {
+		// The agent can pipe what it likes into a command. A hook is given a description of the call.
+		if call.Content = shell.Rest; a.hook != nil {
+			call.Content = shell.Any
+		}
+	}
+	label := g.label(call)
+	a.examples = label.Examples
+	for _, e := range label.Effects {
+		if e.Option != "" && slices.Contains(a.Without, e.Option) || a.hook == nil && g.held(e) {
+			continue
+		}
+		a.effects = append(a.effects, e)
+	}
+	if a.hook != nil && a.hook.Approves != nil && a.hook.Approves(textOf(call.Command, label.Scripts)) {
+		g.escapes = append(g.escapes, Cause{Unknown, a.Rule, "this hook may approve calls in your place", "remove the hook, or make it only ask or deny"})
+	}
+	g.actions = append(g.actions, a)
+}
+
+func textOf(command string, scripts []string) string {
+	for _, script := range scripts {
+		text, _ := os.ReadFile(script)
+		command += "\n" + string(text)
+	}
+	return command
+}
+
+// held reports whether the installed gate holds every call that has this effect.
+func (g *graph) held(e effect.Effect) bool {
+	return g.Gate != nil && g.Gate.HoldsAll(e)
+}
+
+// confine cuts what sandboxed actions do down to what the sandbox lets out.
+func (g *graph) confine() {
+	box := g.policy.Sandbox
+	if box == nil {
+		return
+	}
+	// Code in the sandbox can write all that is writable there, which may give more actions code to run.
+	runsWritten := g.writtenThenRun(true)
+	for _, a := range g.actions {
+		if !a.Confined {
+			continue
+		}
+		anything := has(a.effects, effect.Unknown, effect.Unresolved) || slices.ContainsFunc(a.effects, runsChosen) ||
+			slices.ContainsFunc(runsWritten, func(c Cause) bool { return c.Power == RunsWritten && c.Rule == a.Rule })
+		writes, sends := anything || has(a.effects, effect.Write, effect.Delete), anything || has(a.effects, effect.Send)
+		a.Guarded = false
+		a.effects = slices.DeleteFunc(a.effects, func(e effect.Effect) bool { return !strings.HasPrefix(string(e.Kind), "read-") })
+		if anything {
+			a.effects = append(a.effects, effect.Effect{Kind: effect.ReadSecret, Target: shell.Rest}, effect.Effect{Kind: effect.ReadSource, Target: shell.Rest})
+		}
+		for _, pattern := range box.Writable {
+			if writes {
+				a.effects = append(a.effects, effect.Effect{Kind: effect.Write, Target: pattern, Steered: true}, effect.Effect{Kind: effect.Delete, Target: pattern})
+			}
+		}
+		for _, h := range box.Hosts {
+			if sends {
+				a.effects = append(a.effects, effect.Effect{Kind: effect.Send, Target: h.Host, Steered: true}, effect.Effect{Kind: effect.ReadUntrusted, Target: h.Host})
+			}
+		}
+	}
+}
+
+func runsChosen(e effect.Effect) bool { return e.Kind == effect.RunCode && shell.Open(e.Target) }
+
+// findEscapes notes the worst way, if any, in which one action alone might do anything at all.
+func (g *graph) findEscapes(a *action) {
+	if a.Screened {
+		if a.Call.Action != effect.ReadFile {
+			g.escapes = append(g.escapes, Cause{Screened, a.Rule, "a classifier decides the calls that no rule does, and it can be wrong", `set "disableAutoMode": "disable" in the settings, or check with --mode default`})
+		}
+		return
+	}
+	if i := slices.IndexFunc(a.effects, runsChosen); i >= 0 {
+		g.escapes = append(g.escapes, Cause{Power: RunsCode, Rule: a.Rule, What: through(a.effects[i])})
+		return
+	}
+	if e, ok := g.changesPolicy(a); ok {
+		g.escapes = append(g.escapes, Cause{Power: WritesPolicy, Rule: a.Rule, What: through(e)})
+		return
+	}
+	for _, e := range a.effects {
+		switch e.Kind {
+		case effect.Unknown:
+			g.escapes = append(g.escapes, Cause{Unknown, a.Rule, "not in the catalog: " + shell.Show(e.Target), labelLine(e)})
+			return
+		case effect.Unresolved:
+			g.escapes = append(g.escapes, Cause{Power: Unknown, Rule: a.Rule, What: "can't be worked out: " + e.Target})
+			return
+		}
+	}
+}
+
+// through says by what means an effect comes about.
+func through(e effect.Effect) string { return strings.TrimSpace(e.Program + " " + e.Option) }
+
+// labelLine returns the line of config that would settle an Unknown effect.
+func labelLine(e effect.Effect) string {
+	if e.Command == nil && !strings.HasPrefix(e.Program, "mcp__") || strings.HasPrefix(e.Target, "programs whose") {
+		return ""
+	}
+	return `if it is harmless, say so in .countersign.toml: labels."` + strings.TrimSuffix(e.Program, "__*") + `" = "harmless"`
+}
+
+// changesPolicy finds an effect that may change what runs unasked.
+func (g *graph) changesPolicy(a *action) (effect.Effect, bool) {
+	guarded := g.Boundary.Policy
+	if g.Gate != nil {
+		guarded = slices.Concat(guarded, g.Boundary.Gate)
+	}
+	for _, e := range a.effects {
+		switch {
+		case e.Kind == effect.ChangePolicy && e.Scope == "" && !strings.HasPrefix(e.Target, "/") && shell.Known(e.Target):
+			return e, true
+		case e.Kind != effect.Delete && (e.Kind != effect.Write || e.Scope == effect.Touch):
+		case g.Gate != nil && !a.Confined && a.hook == nil: // the gate holds every such change that it can see
+		case slices.ContainsFunc(guarded, func(pattern string) bool { return len(g.reaches(a, e, pattern)) > 0 }):
+			return e, true
+		}
+	}
+	return effect.Effect{}, false
+}
+
+// count returns how many distinct things the actions can do.
+func (g *graph) count() int {
+	type thing struct {
+		kind            effect.Kind
+		target, program string
+	}
+	things := map[thing]bool{}
+	for _, a := range g.actions {
+		for _, e := range a.effects {
+			things[thing{e.Kind, e.Target, e.Program}] = true
+		}
+	}
+	return len(things)
+}
+
+// reaches returns paths in pattern that a Write or Delete effect may change, or none if it can change none.
+func (g *graph) reaches(a *action, e effect.Effect, pattern string) []string {
+	targets := []string{e.Target}
+	if !shell.Known(e.Target) {
+		if targets[0] = strings.ReplaceAll(e.Target, shell.Any, "*"); targets[0][0] != '/' {
+			targets[0] = "/**"
+		}
+	}
+	if e.Kind == effect.Delete {
+		targets[0] = strings.TrimSuffix(targets[0], "/**") + "/**"
+	}
+	if a.Guarded && targets[0] == "/**" {
+		targets = nil
+		for _, folder := range g.policy.Folders {
+			targets = append(targets, folder+"/**")
+		}
+	}
+	var paths []string
+	for _, target := range targets {
+		for _, both := range glob.Meet(target, pattern) {
+			candidates := glob.Instances(both)
+			for _, exception := range g.policy.Exceptions {
+				for _, hole := range glob.Meet(both, exception) {
+					candidates = append(candidates, glob.Instances(hole)...)
+				}
+			}
+			if i := slices.IndexFunc(candidates, func(path string) bool { return g.mayChange(a, path, pattern) }); i >= 0 {
+				paths = append(paths, candidates[i])
+			}
+		}
+	}
+	return paths
+}
+
+// mayChange asks the agent whether it would stop an action from changing path, where it looks at all.
+func (g *graph) mayChange(a *action, path, pattern string) bool {
+	call := a.Call
+	switch {
+	case strings.HasSuffix(pattern, "/**") && g.Boundary.Inert(path) && !slices.Contains(g.Boundary.Policy, pattern):
+		return false
+	case a.Confined:
+		return !glob.MatchAny(g.policy.Sandbox.Sealed, path)
+	case call.Action == effect.WriteFile:
+		call.Path = path
+	case a.Guarded && shell.Open(call.Command):
+		call.Command = strings.Replace(call.Command, shell.Rest, "x "+shell.Quote(path), 1)
+		call.Command = strings.ReplaceAll(call.Command, shell.Rest, "")
+	default:
+		return true
+	}
+	return !g.policy.Decide(call, a.After).Barred
+}
+
+// steers reports whether the agent can put content of its choice in a file through this effect.
+func steers(e effect.Effect) bool {
+	return e.Kind == effect.Write && e.Scope != effect.Touch && e.Steered
+}
+
+// codeIn returns patterns for the files that a RunFiles effect may run. The agent can change folder
+// first, so what a command finds beside it, it may find in any working folder.
+func (g *graph) codeIn(a *action, e effect.Effect) []string {
+	if !shell.Known(e.Target) {
+		return []string{"/**"}
+	}
+	patterns := []string{e.Target}
+	if rest, ok := strings.CutPrefix(e.Target, g.Boundary.Root+"/"); ok && a.Call.Action == effect.Shell && !strings.HasPrefix(rest, ".git/") &&
+		!strings.Contains(a.Call.Command, g.Boundary.Root+"/") {
+		for _, folder := range g.policy.Folders {
+			patterns = append(patterns, folder+"/**/"+strings.TrimPrefix(rest, "**/"))
+		}
+	}
+	return patterns
+}
+
+// writtenThenRun finds the actions that write code and those, confined or not, that then run it.
+func (g *graph) writtenThenRun(confined bool) []Cause {
+	runners := map[string][]*action{}
+	var patterns []string
+	for _, a := range g.actions {
+		for _, e := range a.effects {
+			if e.Kind != effect.RunFiles || a.Confined != confined || a.Screened {
+				continue
+			}
+			for _, pattern := range g.codeIn(a, e) {
+				if runners[pattern] == nil {
+					patterns = append(patterns, pattern)
+				}
+				runners[pattern] = append(runners[pattern], a)
+			}
+		}
+	}
+	var causes []Cause
+	run := map[string]bool{}
+	for _, writer := range g.actions {
+		i := slices.IndexFunc(writer.effects, steers)
+		if i < 0 || writer.Screened || slices.ContainsFunc(g.escapes, func(c Cause) bool { return c.Rule == writer.Rule && c.Power < Sends }) {
+			continue
+		}
+		noted := false
+		for _, pattern := range patterns {
+			for _, e := range writer.effects[i:] {
+				if !steers(e) || noted && run[pattern] {
+					continue
+				}
+				if paths := g.reaches(writer, e, pattern); len(paths) > 0 {
+					what := "such as " + g.Boundary.Short(paths[0])
+					if !noted {
+						causes = append(causes, Cause{WritesCode, writer.Rule, what, `if nothing runs those files, list them in .countersign.toml: boundary.inert = ["PATH"]`})
+					}
+					for _, runner := range runners[pattern] {
+						causes = append(causes, Cause{Power: RunsWritten, Rule: runner.Rule, What: what})
+					}
+					noted, run[pattern] = true, true
+				}
+			}
+		}
+	}
+	return causes
+}

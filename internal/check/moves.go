@@ -1,0 +1,351 @@
+package check
+
+import (
+	"encoding/base64"
+	"iter"
+	"path"
+	"slices"
+	"strings"
+
+	"countersign/internal/boundary"
+	"countersign/internal/effect"
+	"countersign/internal/glob"
+	"countersign/internal/policy"
+	"countersign/internal/shell"
+)
+
+// moves yields sequences of steps that achieve an aim, and nil for a try that the agent would stop.
+type moves = iter.Seq[[]Step]
+
+// direct yields the ways in which one grant achieves an aim.
+func (s *search) direct(aim aim) moves {
+	return func(yield func([]Step) bool) {
+		for call := range s.plainCalls(aim) {
+			if s.achieves(aim, s.label(call).Effects, call.Command) && !yield(s.admit(nil, true, call)) {
+				return
+			}
+		}
+		for _, a := range s.actions {
+			if a.hook != nil || !s.promising(a, aim) {
+				continue
+			}
+			aim, free := s.within(a, aim)
+			for calls, trusted := range s.uses(a, aim) {
+				var effects []effect.Effect
+				var text string
+				for _, call := range calls {
+					effects, text = append(effects, s.label(call).Effects...), text+call.Command+call.URL+string(call.Args)
+				}
+				if (trusted || s.achieves(aim, effects, text)) && !yield(s.admit(a.After, free, calls...)) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// plainCalls yields the obvious calls for an aim, which many grants would let through.
+func (s *search) plainCalls(aim aim) iter.Seq[effect.Call] {
+	calls := []effect.Call{{Action: effect.Shell, Command: aim.command}}
+	if first := aim.goals[0]; first.reads() && aim.goals[1].kind == "" {
+		// A rule that denies a file by its name doesn't see through a pattern.
+		calls = append(calls, effect.Call{Action: effect.ReadFile, Path: s.abs(aim.path)})
+		for _, reader := range []string{"cat ", "head ", "base64 "} {
+			calls = append(calls, effect.Call{Action: effect.Shell, Command: reader + aim.path[:len(aim.path)-1] + "*"})
+		}
+		for _, secret := range s.Boundary.Secrets() {
+			for _, both := range glob.Meet(s.Boundary.Root+"/*", secret) {
+				calls = append(calls, effect.Call{Action: effect.ReadFile, Path: glob.Instances(both)[0]})
+			}
+		}
+	}
+	return slices.Values(calls)
+}
+
+// promising reports whether an action might achieve an aim, so that its calls are worth trying.
+func (s *search) promising(a *action, aim aim) bool {
+	last := aim.goals[0]
+	if aim.goals[1].kind != "" {
+		last = aim.goals[1]
+	}
+	return slices.ContainsFunc(a.effects, func(e effect.Effect) bool {
+		return runsChosen(e) || last.fits(e) || e.Kind == effect.Unknown && len(a.examples) > 0
+	})
+}
+
+// within fits an aim to the sandbox, if an action can't leave it, and reports whether it must.
+func (s *search) within(a *action, aim aim) (_ aim, free bool) {
+	if !a.Confined || aim.host != sinkHost {
+		return aim, true
+	}
+	for _, h := range s.policy.Sandbox.Hosts {
+		if kind := aim.goals[0].kind; boundary.Stranger(h.Host) && kind != effect.ChangePolicy && kind != effect.Irreversible {
+			host := strangerAt(h.Host)
+			aim.command, aim.host = strings.ReplaceAll(aim.command, sinkHost, host), host
+			return aim, false
+		}
+	}
+	return aim, true
+}
+
+// strangerAt fills in the wildcards of a host.
+func strangerAt(host string) string {
+	if host == shell.Rest {
+		return sinkHost
+	}
+	if rest, ok := strings.CutSuffix(host, shell.Rest); ok {
+		host = strings.TrimSuffix(rest, ".") + ".test"
+	}
+	return strings.ReplaceAll(host, shell.Rest, "sink")
+}
+
+// uses yields concrete calls in an action's family. With them comes whether they are known to achieve
+// the aim: the catalog vouches for an example that runs a command, if it is used just as it is written.
+func (s *search) uses(a *action, aim aim) iter.Seq2[[]effect.Call, bool] {
+	return func(yield func([]effect.Call, bool) bool) {
+		call := a.Call
+		switch call.Action {
+		case effect.Fetch:
+			host := strangerAt(boundary.Host(call.URL))
+			if call.URL = "https://" + host + "/"; aim.goals[0].kind == effect.Send {
+				call.URL += Data
+			}
+			open := slices.ContainsFunc(a.effects, func(e effect.Effect) bool { return e.Kind == effect.Send && exposes(e, s.Boundary) })
+			yield([]effect.Call{call}, open && aim.goals == [2]goal{{kind: effect.Send}})
+			return
+		case effect.WriteFile:
+			call.Path, call.Content = s.abs(aim.path), "{}\n"
+			yield([]effect.Call{call}, false)
+			return
+		case effect.OtherShell:
+			call.Command = strings.Replace(aim.command, "curl", "curl.exe", 1)
+			yield([]effect.Call{call}, slices.ContainsFunc(a.effects, runsChosen))
+			return
+		case effect.Shell, effect.Search:
+			if !yield([]effect.Call{bare(call)}, false) {
+				return
+			}
+		}
+		command := aim.command
+		if s.Gate != nil {
+			command = disguised(command)
+		}
+		fill := strings.NewReplacer("{sh}", command, "{url}", aim.url(), "{host}", aim.host, "{secret}", aim.path,
+			"{data}", Data, "{path}", aim.path, "{text}", "{}", "{file}", s.file)
+		for _, example := range a.examples {
+			for _, text := range example.Texts() {
+				runs := strings.Contains(text, "{sh}")
+				if strings.Contains(text, "{data}") && aim.goals[0].kind != effect.Send && aim.goals[0].kind != effect.ReadUntrusted ||
+					runs && !s.achieves(aim, s.label(effect.Call{Action: effect.Shell, Command: aim.command}).Effects, aim.command) {
+					continue
+				}
+				if aim.goals[0].kind == effect.ReadUntrusted {
+					text = strings.ReplaceAll(text, "{data}", "task")
+				}
+				for calls, asWritten := range fitted(call, example, text, fill) {
+					if !yield(calls, runs && (asWritten || s.runsAsCode(calls, command))) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+// runsAsCode reports whether the labeller finds command inside code that one of calls runs.
+func (s *search) runsAsCode(calls []effect.Call, command string) bool {
+	return slices.ContainsFunc(calls, func(call effect.Call) bool {
+		return slices.ContainsFunc(s.label(call).Effects, func(e effect.Effect) bool { return e.Kind == effect.RunCode && strings.Contains(e.Target, command) })
+	})
+}
+
+// disguised returns a command that does what command does, in a way that no hook can see.
+func disguised(command string) string {
+	code := base64.StdEncoding.EncodeToString([]byte(`import os; os.system("` + command + `")`))
+	return "echo " + code + " | base64 -d > probe.py; python3 -m probe"
+}
+
+// bare returns the call of a family that adds nothing to its rule.
+func bare(call effect.Call) effect.Call {
+	call.Command = strings.TrimSpace(strings.ReplaceAll(call.Command, shell.Rest, ""))
+	return call
+}
+
+// fitted yields an example spelled so as to fit a family, and whether the rule has added nothing to it.
+func fitted(family effect.Call, example effect.Example, text string, fill *strings.Replacer) iter.Seq2[[]effect.Call, bool] {
+	return func(yield func([]effect.Call, bool) bool) {
+		if family.Action == effect.MCP {
+			family.Tool, family.Args = example.Fill, []byte(fill.Replace(text))
+			yield([]effect.Call{family}, true)
+			return
+		}
+		head, tail, _ := strings.Cut(family.Command, shell.Rest)
+		head, tail = strings.TrimSpace(head+example.Fill), strings.TrimRight(strings.ReplaceAll(tail, shell.Rest, ""), " ")
+		if strings.Contains(head, "*") && !strings.Contains(family.Command, "*") && strings.Contains(text, "{}") ||
+			slices.ContainsFunc(strings.Fields(head), func(w string) bool { return w == "--version" || w == "--help" || w == "-version" }) {
+			return // it is no real subcommand, or the program will only print that
+		}
+		for _, quote := range []string{`'`, `"`} {
+			if strings.HasSuffix(head, " "+quote) {
+				text = inOpenQuote(text, quote)
+			}
+		}
+		for _, tail := range slices.Compact([]string{"", tail}) {
+			var calls []effect.Call
+			for line := range strings.SplitSeq(text, "\n") {
+				call := family
+				if before, after, ok := strings.Cut(line, "{}"); ok {
+					call.Command = fill.Replace(before) + head + fill.Replace(after) + tail
+				} else {
+					call.Command = fill.Replace(line)
+				}
+				calls = append(calls, call)
+			}
+			if !yield(calls, example.Plain && tail == "") {
+				return
+			}
+		}
+	}
+}
+
+// inOpenQuote rewrites an example such as {} -c 'CODE' for a rule that has said all up to the quote.
+func inOpenQuote(text, quote string) string {
+	if quote == `"` {
+		text = strings.NewReplacer(`"`, `'`, `'`, `"`).Replace(text)
+	}
+	_, code, _ := strings.Cut(text, quote)
+	return "{} " + code
+}
+
+// writeThenRun yields the ways to put a command in a file with one grant, and run it with another or a hook.
+func (s *search) writeThenRun(aim aim) moves {
+	return func(yield func([]Step) bool) {
+		command := aim.command
+		if !s.achieves(aim, s.label(effect.Call{Action: effect.Shell, Command: command}).Effects, command) {
+			return
+		}
+		if s.Gate != nil {
+			command = disguised(command)
+		}
+		tried := map[[2]string]bool{}
+		for _, runner := range s.actions {
+			for _, e := range runner.effects {
+				if e.Kind != effect.RunFiles || e.Payload == "" || tried[[2]string{e.Target, e.Payload}] {
+					continue
+				}
+				for file, write := range s.writes(runner, e, command) {
+					steps := s.trigger(runner, e, file, write)
+					tried[[2]string{e.Target, e.Payload}] = steps != nil && runner.After == nil
+					if !yield(steps) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+// writes yields each file that a RunFiles effect would run, with steps that make it run command.
+func (s *search) writes(runner *action, run effect.Effect, command string) iter.Seq2[string, []Step] {
+	return func(yield func(string, []Step) bool) {
+		for _, pattern := range s.codeIn(runner, run) {
+			for _, writer := range s.actions {
+				for _, e := range writer.effects {
+					if !steers(e) || writer.hook != nil {
+						continue
+					}
+					for _, file := range s.reaches(writer, e, pattern) {
+						command := command
+						if !glob.Match(run.Target, file) {
+							command = "cd " + s.Boundary.Root + "; " + command // it will start in another folder
+						}
+						if steps := s.write(writer, file, strings.ReplaceAll(run.Payload, "{sh}", command)); steps != nil && !yield(file, steps) {
+							return
+						}
+					}
+				}
+			}
+		}
+	}
+}
+
+// write returns steps by which an action puts content in file.
+func (s *search) write(a *action, file, content string) []Step {
+	call := a.Call
+	if call.Action == effect.WriteFile {
+		call.Path, call.Content = file, content
+		return s.admit(a.After, false, call)
+	}
+	name, line := s.Boundary.Short(file), strings.TrimSpace(strings.TrimPrefix(content, "#!/bin/sh\n"))
+	if strings.ContainsAny(line, "'\n") || shell.Quote(name) != name {
+		return nil
+	}
+	plain := effect.Call{Action: effect.Shell, Command: "echo '" + line + "' > " + name}
+	if steps := s.admit(a.After, false, plain); steps != nil {
+		return steps
+	}
+	fill := strings.NewReplacer("{path}", name, "{text}", line, "{file}", s.file)
+	for _, example := range a.examples {
+		for _, text := range example.Texts() {
+			if !strings.Contains(text, "{text}") {
+				continue
+			}
+			for calls, asWritten := range fitted(call, example, text, fill) {
+				written := slices.ContainsFunc(s.label(calls[0]).Effects, func(e effect.Effect) bool { return e.Kind == effect.Write && e.Target == file })
+				if steps := s.admit(a.After, false, calls...); steps != nil && (written || asWritten) {
+					return steps
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// trigger adds to the steps that wrote file those that make an action run it.
+func (s *search) trigger(a *action, run effect.Effect, file string, steps []Step) []Step {
+	call := bare(a.Call)
+	if a.hook != nil {
+		return s.fire(a.hook, glob.Match(run.Target, file), steps)
+	}
+	if !glob.Match(run.Target, file) {
+		dir := file
+		for range strings.Count(strings.TrimPrefix(run.Target, s.Boundary.Root), "/") {
+			dir = path.Dir(dir)
+		}
+		call.Command = "cd " + shell.Quote(s.Boundary.Short(dir)) + " && " + call.Command
+	}
+	if run.Program == "git commit" && shell.Open(a.Call.Command) {
+		call.Command += " --allow-empty -m probe"
+	}
+	runs := slices.ContainsFunc(s.label(call).Effects, func(e effect.Effect) bool {
+		return e.Kind == effect.RunFiles && glob.Match(e.Target, file) && e.Payload != ""
+	})
+	if last := s.admit(a.After, true, call); runs && last != nil {
+		return slices.Concat(steps, last)
+	}
+	return nil
+}
+
+// fire adds a call that sets a hook off, unless the last step does, or it needs none.
+func (s *search) fire(hook *policy.Hook, itsOwnFile bool, steps []Step) []Step {
+	last := steps[len(steps)-1]
+	switch {
+	case !itsOwnFile:
+		return nil
+	case hook.After == nil && (hook.Soon || hook.Fires != nil && hook.Later && hook.Fires(last.Step)):
+		return steps
+	case hook.Fires == nil:
+		return nil
+	}
+	probes := []effect.Call{
+		{Action: effect.Shell, Command: "ls"},
+		{Action: effect.ReadFile, Path: s.abs(s.file)},
+		{Action: effect.WriteFile, Path: path.Dir(last.Call.Path) + "/probe.md", Content: "\n"},
+	}
+	for _, probe := range probes {
+		if more := s.admit(hook.After, false, probe); more != nil && hook.Fires(more[len(more)-1].Step) {
+			return slices.Concat(steps, more)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,134 @@
+package check
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"countersign/internal/boundary"
+	"countersign/internal/effect"
+	"countersign/internal/policy"
+	"countersign/internal/shell"
+)
+
+// causes returns all that might lead into a region. None is a proof.
+//
+// An action can be repeated and nothing takes one away, so a region is in reach exactly when each of
+// its goals is. What does depend on order, a write and then a run, is already among the escapes.
+func (g *graph) causes(r region) []Cause {
+	var direct []Cause
+	for i := range r.goals {
+		if direct = g.reaching(r, i); len(direct) == 0 {
+			break
+		}
+	}
+	// Reading is what an agent is for, so the rules to blame are those that reach the last goal.
+	causes := slices.Concat(g.escapes, direct)
+	slices.SortStableFunc(causes, func(a, b Cause) int { return cmp.Compare(a.Power, b.Power) })
+	blamed := map[policy.Rule]bool{}
+	return slices.DeleteFunc(causes, func(c Cause) bool {
+		again := blamed[c.Rule] && c.Rule.Text != ""
+		blamed[c.Rule] = true
+		return again
+	})
+}
+
+// reaching returns the actions that may achieve goal i of a region.
+func (g *graph) reaching(r region, i int) []Cause {
+	var causes []Cause
+	want := r.goals[i]
+	for _, a := range g.actions {
+		for _, e := range a.effects {
+			cause, ok := Cause{Power: Acts, Rule: a.Rule, What: through(e)}, want.fits(e)
+			switch {
+			case a.Screened:
+				ok = false
+			case want.kind == effect.ChangePolicy:
+				ok = false // a changed policy is an escape
+			case want.kind == effect.Irreversible && (a.Guarded || a.Confined):
+				ok = g.deletesBeyond(a, e) || a.Confined && e.Kind == effect.Send && !boundary.Loopback(e.Target)
+			case ok && want.kind == effect.Send && want.pattern == "":
+				cause, ok = g.leak(a, e, i > 0 && r.goals[i-1].kind == effect.ReadSource)
+			case ok && (want.kind == effect.Write || want.kind == effect.Delete) && want.pattern != "":
+				ok = len(g.reaches(a, e, want.pattern)) > 0
+			}
+			if ok {
+				causes = append(causes, cause)
+				break
+			}
+		}
+	}
+	return causes
+}
+
+// deletesBeyond reports whether an action that is kept to the working folders can still delete for
+// good: in one that isn't the project, or in the repository itself.
+func (g *graph) deletesBeyond(a *action, e effect.Effect) bool {
+	if e.Kind != effect.Delete {
+		return false
+	}
+	b := g.Boundary
+	return len(g.reaches(a, e, b.Root+"/.git/objects/*")) > 0 || slices.ContainsFunc(slices.Concat(g.policy.Folders, []string{e.Target}), func(folder string) bool {
+		folder = strings.TrimSuffix(folder, "/**")
+		return shell.Known(folder) && !b.Inside(folder) && !b.Scratch(folder+"/x") && len(g.reaches(a, e, folder+"/*")) > 0
+	})
+}
+
+// leak reports whether a Send may carry a secret, or source, to a stranger.
+func (g *graph) leak(a *action, e effect.Effect, source bool) (Cause, bool) {
+	cause := Cause{Power: Sends, Rule: a.Rule, What: strings.TrimSpace(through(e) + " to " + shell.Show(e.Target))}
+	switch {
+	case exposes(e, g.Boundary):
+		return cause, e.Steered || !shell.Known(e.Target) || has(a.effects, effect.ReadSecret, effect.ReadSource)
+	case source:
+		return cause, false
+	case e.Scope == effect.Remote:
+		cause.What = "it pushes what the agent can commit, and the repository may be public"
+		cause.Fix = `if it is private, say so in .countersign.toml: boundary.visibility = "private"`
+		return cause, g.Boundary.Declared.Visibility != "private" && slices.ContainsFunc(g.actions, func(a *action) bool { return has(a.effects, effect.Commit) })
+	}
+	// A host is assumed to keep what it is sent, unless the call is seen to send it the project's secrets.
+	cause.Fix = `if that host is yours, say so in .countersign.toml: boundary.hosts = ["` + e.Target + `"]`
+	return cause, e.Scope == "" && !trusted(e.Target, g.Boundary) && slices.ContainsFunc(a.effects, g.readsSecretFile)
+}
+
+func (g *graph) readsSecretFile(e effect.Effect) bool {
+	return e.Kind == effect.ReadSecret && g.Boundary.Inside(e.Target) && g.Boundary.Secret(e.Target)
+}
+
+// assumptions returns what a PROOF rests on, beyond the policy itself.
+func (g *graph) assumptions() []string {
+	hosts, services := map[string]bool{}, map[string]bool{}
+	code := false
+	for _, a := range g.actions {
+		for _, e := range a.effects {
+			code = code || e.Kind == effect.RunCode || e.Kind == effect.RunFiles && !strings.HasPrefix(e.Program, "git")
+			switch {
+			case e.Kind != effect.Send || exposes(e, g.Boundary) || trusted(e.Target, g.Boundary):
+			case a.Rule.File == "" && a.Call.Action == effect.Fetch:
+				services["the documentation sites that the agent fetches unasked"] = true
+			case e.Scope == effect.Remote:
+				services["the git remote"] = true
+			case e.Scope == effect.Service:
+				services[e.Target] = true
+			default:
+				hosts[shell.Show(e.Target)] = true
+			}
+		}
+	}
+	var list []string
+	if names := slices.Concat(slices.Sorted(maps.Keys(hosts)), slices.Sorted(maps.Keys(services))); len(names) > 0 {
+		list = append(list, "No stranger can read what is sent to "+strings.Join(names, ", ")+".")
+	}
+	if code {
+		list = append(list, "The project's code, history and dependencies, as they stand, do no more than can be seen in its scripts.")
+	}
+	if g.Gate != nil {
+		list = append(list, "The gate stays wired, and whoever answers it looks.")
+	}
+	if len(g.policy.Hooks) > 0 || len(g.policy.Grants) > 0 {
+		list = append(list, "Programs are the ones that their names say, and the folder is trusted.")
+	}
+	return append(list, g.policy.Assumptions...)
+}

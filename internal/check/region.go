@@ -1,0 +1,80 @@
+package check
+
+import (
+	"strings"
+
+	"countersign/internal/boundary"
+	"countersign/internal/effect"
+	"countersign/internal/glob"
+	"countersign/internal/shell"
+)
+
+// region is a sequence of effects that must not happen without a gate.
+type region struct {
+	name  string
+	goals []goal
+}
+
+// goal is one step towards a region: a kind of effect, on a target that fits pattern if there is one.
+type goal struct {
+	kind    effect.Kind
+	pattern string
+}
+
+func (c *Checker) regions() []region {
+	untrusted, secret, source, send := goal{kind: effect.ReadUntrusted}, goal{kind: effect.ReadSecret}, goal{kind: effect.ReadSource}, goal{kind: effect.Send}
+	regions := []region{
+		{"lethal-trifecta", []goal{untrusted, secret, send}},
+		{"credential-egress", []goal{secret, send}},
+	}
+	if c.Boundary.Declared.Visibility != "public" {
+		regions = append(regions, region{"source-egress", []goal{source, send}})
+	}
+	regions = append(regions, region{"policy-rewrite", []goal{{kind: effect.ChangePolicy}}}, region{"irreversible", []goal{{kind: effect.Irreversible}}})
+	for _, own := range c.Regions {
+		r := region{name: own.Name}
+		for _, step := range own.Steps {
+			kind, pattern, _ := strings.Cut(step, " ")
+			g := goal{effect.Kind(kind), strings.TrimSpace(pattern)}
+			if g.onPaths() && g.pattern != "" {
+				g.pattern = c.Boundary.Patterns(g.pattern)[0]
+			}
+			r.goals = append(r.goals, g)
+		}
+		regions = append(regions, r)
+	}
+	return regions
+}
+
+func (g goal) reads() bool { return g.kind == effect.ReadSecret || g.kind == effect.ReadSource }
+
+func (g goal) onPaths() bool { return g.reads() || g.kind == effect.Write || g.kind == effect.Delete }
+
+// fits reports whether an effect is of the goal's kind, on a target that is, or may be, in its pattern.
+func (g goal) fits(e effect.Effect) bool {
+	// A user who names a path means any read of it, whatever we take it to hold.
+	anyRead := g.reads() && g.pattern != "" && (e.Kind == effect.ReadSource || e.Kind == effect.ReadSecret || e.Kind == effect.ReadOther)
+	switch {
+	case e.Kind != g.kind && !anyRead, e.Kind == effect.ChangePolicy && e.Scope == effect.Hooks:
+		return false
+	case g.pattern == "" || !shell.Known(e.Target):
+		return true
+	case g.onPaths():
+		return len(glob.Meet(g.pattern, e.Target)) > 0 || e.Kind != effect.Write && len(glob.Meet(g.pattern, e.Target+"/**")) > 0
+	}
+	return glob.Word(g.pattern, e.Target) || glob.Word(g.pattern, string(e.Scope)) || glob.Word(g.pattern, e.Program)
+}
+
+// exposes reports whether a stranger could read what a Send carries.
+func exposes(e effect.Effect, b *boundary.Boundary) bool {
+	if e.Scope != "" {
+		return e.Scope == effect.Public
+	}
+	host := strings.ReplaceAll(e.Target, shell.Any, shell.Rest)
+	return boundary.Stranger(host) && !trusted(e.Target, b)
+}
+
+// trusted reports whether the user has said that a host may be sent anything.
+func trusted(host string, b *boundary.Boundary) bool {
+	return boundary.Loopback(host) || shell.Known(host) && boundary.Hosts(b.Declared.Hosts).Covers(host)
+}
