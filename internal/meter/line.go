@@ -1,0 +1,150 @@
+package meter
+
+import (
+	"bytes"
+	"net/netip"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// request is one line of Squid's access log.
+type request struct {
+	ended  int64 // in milliseconds; Squid writes the line when the request ends
+	method []byte
+	url    []byte
+	result []byte // such as TCP_DENIED
+	status int
+	peer   []byte // such as HIER_DIRECT; the common format may lack it
+}
+
+// parser reads lines in any of Squid's native, common and combined formats.
+type parser struct {
+	// Neighbouring lines mostly share a time, which is slow to parse.
+	stamp []byte
+	ended int64
+}
+
+// field returns the text before the first space, and what follows the spaces.
+func field(line []byte) (text, rest []byte) {
+	text, rest, _ = bytes.Cut(line, []byte(" "))
+	return text, bytes.TrimLeft(rest, " ")
+}
+
+func number(text []byte) (n int64, ok bool) {
+	for _, c := range text {
+		if c < '0' || c > '9' {
+			return 0, false
+		}
+		n = n*10 + int64(c-'0')
+	}
+	return n, len(text) > 0 && len(text) < 16
+}
+
+// trim removes what an editor or another system may have put around a line.
+func trim(line []byte) []byte {
+	return bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff")))
+}
+
+func (p *parser) parse(line []byte) (request, bool) {
+	if r, ok := native(line); ok {
+		return r, true
+	}
+	return p.common(line)
+}
+
+// native reads: time duration client result/status bytes method URL user hierarchy/peer type
+func native(line []byte) (r request, ok bool) {
+	var f [10][]byte
+	for i := range f {
+		f[i], line = field(line)
+	}
+	whole, fraction, _ := bytes.Cut(f[0], []byte("."))
+	seconds, okSeconds := number(whole)
+	millis, okMillis := number(fraction)
+	_, okDuration := number(bytes.TrimPrefix(f[1], []byte("-")))
+	result, code, _ := bytes.Cut(f[3], []byte("/"))
+	status, okStatus := number(code)
+	_, okSize := number(f[4])
+	peer, _, okPeer := bytes.Cut(f[8], []byte("/"))
+	// Anything after the type is another line run into this one, unless it is the bracketed headers.
+	complete := len(f[9]) > 0 && (len(line) == 0 || line[0] == '[')
+	ok = okSeconds && len(whole) >= 9 && len(whole) <= 10 && okMillis && len(fraction) == 3 && okDuration && okStatus && okSize && okPeer && complete
+	return request{ended: seconds*1000 + millis, method: f[5], url: f[6], result: result, status: int(status), peer: peer}, ok
+}
+
+// common reads: client ident user [time] "method URL version" status bytes ["referer" "agent"] result:hierarchy
+func (p *parser) common(line []byte) (r request, ok bool) {
+	const layout = "02/Jan/2006:15:04:05 -0700"
+	// The user's name comes from the client, and could pose as a time; only a real one has a quote after it.
+	head, rest, ok := bytes.Cut(line, []byte(`] "`))
+	at := len(head) - len(layout)
+	if !ok || at < 1 || head[at-1] != '[' || bytes.Count(head[:at], []byte(" ")) != 3 {
+		return r, false
+	}
+	if stamp := head[at:]; !bytes.Equal(stamp, p.stamp) {
+		when, err := time.Parse(layout, string(stamp))
+		if err != nil {
+			return r, false
+		}
+		// The time is rounded down, so the request may have ended at any moment of that second.
+		p.stamp, p.ended = append(p.stamp[:0], stamp...), when.UnixMilli()+999
+	}
+	r.ended = p.ended
+	r.method, rest = field(rest)
+	r.url, rest = field(rest)
+	version, rest := field(rest)
+	code, rest := field(rest)
+	size, rest := field(rest)
+	status, okStatus := number(code)
+	_, okSize := number(size)
+	r.status = int(status)
+	last := bytes.LastIndexByte(rest, ' ') + 1
+	if rest = rest[last:]; !bytes.HasSuffix(rest, []byte(`"`)) {
+		r.result, r.peer, _ = bytes.Cut(rest, []byte(":"))
+	}
+	return r, okStatus && (okSize || string(size) == "-") && bytes.HasSuffix(version, []byte(`"`)) && bytes.Count(line, []byte(`] "`)) == 1
+}
+
+// host returns where the request went, or "" if it named nowhere. It isn't ok if that can't be read.
+func (r request) host() (host string, ok bool) {
+	address := string(r.url)
+	if address == "-" || strings.HasPrefix(address, "error:") && string(r.method) != "CONNECT" || strings.HasPrefix(address, "cache_object:") {
+		return "", true
+	}
+	if strings.HasPrefix(address, "/") || address == "*" { // asked of Squid itself, which refuses it
+		return "", r.status >= 400
+	}
+	if scheme, rest, found := strings.Cut(address, "://"); found && !strings.ContainsAny(scheme, "/?#@") {
+		address = rest
+	}
+	if end := strings.IndexAny(address, "/?#"); end >= 0 {
+		address = address[:end]
+	}
+	address = address[strings.LastIndexByte(address, '@')+1:]
+	if inner, found := strings.CutPrefix(address, "["); found {
+		address, _, _ = strings.Cut(inner, "]")
+	} else if _, err := netip.ParseAddr(address); err != nil {
+		var port string
+		if address, port, found = strings.Cut(address, ":"); found && port != "" {
+			if _, err := strconv.Atoi(port); err != nil {
+				return "", false
+			}
+		}
+	}
+	host = strings.TrimSuffix(strings.ToLower(address), ".")
+	return host, host != "" && len(host) <= 1024
+}
+
+// count adds the request to host. An error that the server itself sent shows that it was reached.
+func (r request) count(host *Host) {
+	forwarded := len(r.peer) > 0 && !bytes.HasSuffix(r.peer, []byte("NONE"))
+	switch {
+	case bytes.Contains(r.result, []byte("DENIED")) && !forwarded:
+		host.Blocked++
+	case r.status == 503 || !forwarded && (r.status == 0 || r.status >= 500 || r.status >= 400 && bytes.HasPrefix(r.result, []byte("NONE"))):
+		host.Failed++
+	default:
+		host.Reached++
+	}
+}
