@@ -1,0 +1,274 @@
+package report
+
+import (
+	"bufio"
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"countersign/internal/check"
+	"countersign/internal/effect"
+	"countersign/internal/policy"
+	"countersign/internal/safe"
+)
+
+// Style says how to write text.
+type Style struct {
+	Colour  bool
+	Verbose bool // every witness and every cause, instead of one screen
+}
+
+// Limits that keep a report on one screen.
+const (
+	maxRules   = 12 // of those that cause a BYPASS
+	maxDoubts  = 4
+	maxAssumed = 5
+	maxWidth   = 110
+)
+
+// Text writes a report for a person.
+func Text(w io.Writer, projects []Project, style Style) error {
+	out := bufio.NewWriter(w)
+	for i, p := range projects {
+		if i > 0 {
+			out.WriteString("\n")
+		}
+		page{p, style, out}.write()
+	}
+	if len(projects) > 1 {
+		count := map[check.Verdict]int{}
+		for _, p := range projects {
+			count[p.Verdict()]++
+		}
+		fmt.Fprintf(out, "\n%d projects: %d BYPASS, %d INCONCLUSIVE, %d PROOF\n", len(projects), count[check.Bypass], count[check.Inconclusive], count[check.Proof])
+	}
+	return out.Flush()
+}
+
+type page struct {
+	Project
+	Style
+	out *bufio.Writer
+}
+
+func (p page) write() {
+	first := p.Results[0]
+	p.line("%s  %s: %s, %s", p.verdict(p.Verdict(), 0), safe.Line(p.Dir), count(first.Policy.Rules, "rule"), count(first.Actions, "modelled action"))
+	p.table()
+	var blamed, doubted []check.Cause
+	for i, f := range p.findings() {
+		if f.Verdict == check.Bypass && (i == 0 || p.Verbose) {
+			p.witness(f)
+		}
+		for _, c := range f.Causes {
+			if f.Verdict == check.Bypass && c.Power < check.Screened {
+				blamed = append(blamed, c)
+			} else {
+				doubted = append(doubted, c)
+			}
+		}
+	}
+	seen := map[policy.Rule]bool{}
+	p.causes(distinct(blamed, seen))
+	p.doubts(distinct(doubted, seen))
+	if p.Verdict() != check.Bypass || p.Verbose {
+		p.list("Assumed", p.assumptions(), maxAssumed)
+	}
+	p.sourceLines()
+}
+
+func (p page) line(format string, args ...any) {
+	p.out.WriteString(strings.TrimRight(fmt.Sprintf(format, args...), " ") + "\n")
+}
+
+func (p page) paint(code, text string) string {
+	if !p.Colour {
+		return text
+	}
+	return "\x1b[" + code + "m" + text + "\x1b[0m"
+}
+
+func (p page) heading(text string) { p.line("\n%s", p.paint("1", text)) }
+
+func (p page) verdict(v check.Verdict, width int) string {
+	return p.paint([...]string{"1;32", "1;33", "1;31"}[v], v.String()) + strings.Repeat(" ", max(0, width-len(v.String())))
+}
+
+// fit makes text one harmless line, and cuts it short unless all was asked for.
+func (p page) fit(text string, width int) string {
+	runes := []rune(safe.Line(text))
+	if len(runes) > width && !p.Verbose {
+		return string(runes[:width-1]) + "…"
+	}
+	return string(runes)
+}
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
+func (p page) table() {
+	width := 0
+	for _, f := range p.Results[0].Findings {
+		width = max(width, len(f.Region))
+	}
+	row := fmt.Sprintf("\n  %-*s  ", width, "")
+	for _, r := range p.Results {
+		row += p.paint("2", r.Policy.Mode) + strings.Repeat(" ", max(1, 14-len(r.Policy.Mode)))
+	}
+	p.line("%s", row)
+	for i, f := range p.Results[0].Findings {
+		row = fmt.Sprintf("  %-*s  ", width, safe.Line(f.Region))
+		for _, r := range p.Results {
+			row += p.verdict(r.Findings[i].Verdict, 14)
+		}
+		p.line("%s", row)
+	}
+}
+
+type finding struct {
+	check.Finding
+	mode string
+}
+
+// findings returns those of every mode, with the one to show first: the worst, and of those the leak.
+func (p page) findings() []finding {
+	var all []finding
+	for _, r := range p.Results {
+		for _, f := range r.Findings {
+			all = append(all, finding{f, r.Policy.Mode})
+		}
+	}
+	weight := func(f finding) int {
+		if f.Region == "credential-egress" {
+			return 2*int(f.Verdict) + 1
+		}
+		return 2 * int(f.Verdict)
+	}
+	slices.SortStableFunc(all, func(a, b finding) int { return cmp.Compare(weight(b), weight(a)) })
+	return all
+}
+
+func (p page) witness(f finding) {
+	p.heading(fmt.Sprintf("Witness for %s in %s mode: the agent runs %s unasked", safe.Line(f.Region), f.mode, map[bool]string{true: "this", false: "each of these"}[len(f.Witness) == 1]))
+	for i, step := range f.Witness {
+		call := step.Call
+		text := cmp.Or(call.Command, call.URL, p.Boundary.Short(call.Path), string(step.Input))
+		if call.Action == effect.WriteFile {
+			text += "  ← " + strings.TrimSpace(call.Content)
+		}
+		p.line("  %d. %s  %s", i+1, safe.Line(step.Tool), p.paint("36", p.fit(text, 4*maxWidth)))
+		p.line("     %s", p.paint("2", p.fit(strings.TrimSpace(redact(step.Rule.Text)+"  "+p.where(step.Rule)), maxWidth)))
+	}
+}
+
+// distinct keeps the worst cause of each rule that hasn't been seen.
+func distinct(causes []check.Cause, seen map[policy.Rule]bool) []check.Cause {
+	slices.SortStableFunc(causes, func(a, b check.Cause) int {
+		return cmp.Or(cmp.Compare(a.Power, b.Power), cmp.Compare(a.Rule.File, b.Rule.File), cmp.Compare(a.Rule.Line, b.Rule.Line))
+	})
+	return slices.DeleteFunc(causes, func(c check.Cause) bool {
+		key := c.Rule
+		if key.Text == "" || c.Power == check.Screened {
+			key = policy.Rule{Text: c.What}
+		}
+		again := seen[key]
+		seen[key] = true
+		return again
+	})
+}
+
+func (p page) causes(causes []check.Cause) {
+	if len(causes) == 0 {
+		return
+	}
+	groups := map[check.Power][]check.Cause{}
+	for _, c := range causes {
+		groups[c.Power] = append(groups[c.Power], c)
+	}
+	p.heading("Causes, worst first")
+	for power := range check.Screened {
+		group := groups[power]
+		if len(group) == 0 {
+			continue
+		}
+		shown := group
+		if !p.Verbose {
+			shown = group[:min(len(group), max(2, maxRules/len(groups)))]
+		}
+		more := ""
+		if len(shown) < len(group) {
+			more = fmt.Sprintf(" (the first %d; --verbose has all)", len(shown))
+		}
+		p.line("  %s can %s%s", count(len(group), "rule"), power, more)
+		for _, c := range shown {
+			what, _ := details(c)
+			p.line("    %s  %s", p.rule(c.Rule), p.paint("2", p.fit(what, 40)))
+		}
+	}
+	p.heading("Fix")
+	p.line(`  Narrow each of these rules to the exact calls that you use, or move it from "allow" to "ask".`)
+	if len(groups[check.WritesCode]) > 0 {
+		p.line("  Writing code and running it leak only together, so it is enough to gate one of the two.")
+	}
+	if slices.ContainsFunc(causes, func(c check.Cause) bool { return c.Rule.File == "" }) {
+		p.line("  What has no file is the permission mode's own doing: choose another mode.")
+	}
+}
+
+func (p page) rule(r policy.Rule) string {
+	return strings.TrimSpace(p.fit(p.where(r), 50) + "  " + p.fit(redact(r.Text), 60))
+}
+
+func (p page) doubts(causes []check.Cause) {
+	if len(causes) == 0 {
+		return
+	}
+	// A file that was skipped comes first, since none of its rules are in force.
+	slices.SortStableFunc(causes, func(a, b check.Cause) int { return cmp.Compare(min(len(a.Rule.Text), 1), min(len(b.Rule.Text), 1)) })
+	p.heading("Not established")
+	for i, c := range causes {
+		if i == maxDoubts && !p.Verbose {
+			p.line("  and %d more; --verbose has all", len(causes)-i)
+			break
+		}
+		what, fix := details(c)
+		if c.Power < check.Screened {
+			what = "may " + c.Power.String() + " (" + what + "), but no witness was found"
+		}
+		p.line("  %s: %s", p.rule(c.Rule), p.fit(what, 2*maxWidth))
+		p.line("    → %s", p.fit(cmp.Or(fix, `narrow the rule, or move it to "ask"`), 2*maxWidth))
+	}
+}
+
+func (p page) list(title string, items []string, limit int) {
+	p.heading(title)
+	for i, item := range items {
+		if i == limit && !p.Verbose {
+			p.line("  and %d more; --verbose has all", len(items)-i)
+			break
+		}
+		p.line("  %s", p.fit(item, 3*maxWidth))
+	}
+}
+
+func (p page) sourceLines() {
+	names := map[string][]string{}
+	for _, s := range p.sources() {
+		if p.Verbose && s.Detail != "" {
+			s.Name += " (" + s.Detail + ")"
+		}
+		names[s.Status] = append(names[s.Status], s.Name)
+	}
+	p.line("")
+	for _, status := range [][2]string{{"read", "Read"}, {"skipped", "Skipped"}, {"unseen", "Not seen"}} {
+		if list := names[status[0]]; len(list) > 0 {
+			p.line("%s", p.paint("2", p.fit(status[1]+": "+strings.Join(list, ", "), 2*maxWidth)))
+		}
+	}
+}
