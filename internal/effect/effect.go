@@ -152,6 +152,8 @@ type Label struct {
 	Effects []Effect
 	// Scripts are the files that were read to work that out. An approval is bound to their content.
 	Scripts []string
+	// Commands are the simple commands of a live call, in order, with wrappers removed.
+	Commands []*shell.Command
 	// Examples show how to use a family's wildcard.
 	Examples []Example
 }

@@ -19,6 +19,8 @@ func refinement(program string) func(site) bool {
 		return refineSed
 	case "awk", "gawk", "mawk", "nawk":
 		return refineAwk
+	case "grep", "egrep", "fgrep", "rg":
+		return refineGrep
 	case "xargs":
 		return refineXargs
 	case "tar", "gtar", "bsdtar":
@@ -98,6 +100,19 @@ func (s site) scriptAndFiles() (scripts, files []string) {
 		scripts = append(scripts, script)
 	}
 	return scripts, files
+}
+
+// refineGrep knows that the first operand is a file too when an option gives the pattern,
+// and that a recursive search with no file is of the current folder.
+func refineGrep(s site) bool {
+	operands := s.inv.operands
+	if len(operands) > 0 && s.inv.has("-e", "--regexp", "-f", "--file") && exists(s.resolve(operands[0])) {
+		s.read(operands[0])
+	}
+	if len(operands) == 1 && s.cmd.Piped == nil && (s.program == "rg" || s.inv.has("-r", "-R", "--recursive")) {
+		s.read(".")
+	}
+	return false
 }
 
 func refineSed(s site) bool {

@@ -59,7 +59,7 @@ func (s site) apply(role, value string, args []string) {
 	case "make-target":
 		s.makeTarget(value)
 	case "sql":
-		s.sql(value)
+		s.sql(strings.Join(append([]string{value}, args...), " "))
 	case "git-hook":
 		s.gitHooks(value)
 	case "git-setting":
@@ -91,9 +91,12 @@ func (s site) apply(role, value string, args []string) {
 		s.add(ChangeGate, s.program, "")
 	case "unknown":
 		s.add(Unknown, strings.TrimSpace(s.program+" "+s.option), "")
-	case "dir", "env":
-		// Another folder has other scripts, and a variable can name a program to run.
-		if shell.Open(value) && role == "env" {
+	case "target":
+		if scheme, _, ok := strings.Cut(value, "://"); ok && !hasWord("s3 gs az", scheme) {
+			s.url(value)
+		}
+	case "env":
+		if shell.Open(value) {
 			s.add(Unknown, s.program+" with any variable", "")
 		}
 	}

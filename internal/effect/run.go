@@ -81,6 +81,9 @@ func (s site) invoke(inv *invocation) string {
 		return shell.Any
 	}
 	s = s.context()
+	if s.Live && inv.tail == nil {
+		s.label.Commands = append(s.label.Commands, s.cmd)
+	}
 	if inv.program == "git" {
 		s.gitStarts()
 	}
@@ -162,7 +165,7 @@ func (s site) operands(n int) {
 			return
 		case role == "script" && s.inv.runsInline():
 			return // these are the arguments of the code, as in sh -c CODE NAME
-		case role == "package-script", role == "script" && p.Stops, role == "remote-shell":
+		case role == "package-script", role == "script" && p.Stops, role == "remote-shell", role == "sql" && strings.HasPrefix(s.program, "redis"):
 			s.apply(role, operand, rest)
 			return
 		default:

@@ -199,14 +199,15 @@ func (s site) packageScript(name string, args []string) {
 			args = nil // its operands have other roles, as those of an install do
 		}
 	}
-	found := false
+	found, inv := false, s.inv
 	s.enter(file, name, func(text string) {
 		var manifest struct {
 			Scripts map[string]string `json:"scripts"`
 		}
-		if err := json.Unmarshal([]byte(text), &manifest); err != nil && !json.Valid([]byte(text)) && text == shell.Any {
+		if err := json.Unmarshal([]byte(text), &manifest); err != nil && strings.Contains(text, shell.Any) {
 			s.add(Unresolved, "the content of "+file, "")
 		}
+		s := s
 		s.dir, s.inv = path.Dir(file), nil
 		pattern := strings.ReplaceAll(name, shell.Rest, "*")
 		for _, key := range slices.Sorted(maps.Keys(manifest.Scripts)) {
@@ -220,8 +221,14 @@ func (s site) packageScript(name string, args []string) {
 		}
 	})
 	// yarn and pnpm run an installed program of that name if there is no such script.
-	if _, names := builtin().find(name); !found && names != nil && s.cmd.Args[0] != "npm" && slices.Contains(s.cmd.Args[1:], name) && s.program == s.cmd.Args[0] {
-		s.run(s.cmd.Args[slices.Index(s.cmd.Args, name):])
+	if found || inv == nil || !slices.Contains(inv.operands, name) || !hasWord("yarn pnpm bun", inv.program) {
+		return
+	}
+	if _, names := builtin().find(name); names != nil {
+		s.run(s.cmd.Args[slices.Index(s.cmd.Args[1:], name)+1:])
+	} else if path.Ext(name) != "" {
+		s.runs(s.resolve(name), "")
+		s.judge(s.resolve(name), "js", args)
 	}
 }
 

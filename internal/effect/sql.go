@@ -69,7 +69,9 @@ func sqlStatements(text string) [][]string {
 
 const (
 	sqlReaders = `select show describe desc explain with values table pragma use set begin start commit rollback end analyze
-		tables schema headers mode databases indexes dump quit exit help db rs print printjson`
+		tables schema headers mode databases indexes dump quit exit help db rs print printjson
+		get mget keys scan info ping ttl pttl type exists dbsize monitor strlen llen lrange hget hgetall hkeys hlen smembers scard
+		zrange zcard zscore xlen xrange xinfo memory slowlog subscribe`
 	sqlWriters = `insert update delete drop truncate alter grant revoke merge into pg_terminate_backend setval lo_export dblink_exec
 		dropdatabase deleteone deletemany remove insertone insertmany updateone updatemany replaceone bulkwrite dropindex dropuser`
 )
