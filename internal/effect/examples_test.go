@@ -76,10 +76,10 @@ func needsMore(call string) bool {
 	starts := func(prefixes ...string) bool {
 		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(call, prefix) })
 	}
-	return starts("psql -c", "tmux send", "tmux ls", "tmux capture", "tmux has", "minikube") || // a running server
+	return starts("psql -c", "minikube", "xdg-open", "open ") || // a running server or a desktop
 		starts("bq ", "az ", "claude ", "codex ", "sudo ") || // a login
 		starts("npm ci", "npm clean-install", "pnpm audit", "pnpm outdated", "uv sync", "uv lock", "uv tree", "uv export") || // dependencies
-		starts("mvn ", "docker buildx", "yarn dlx", "micromamba run", "micromamba install") // a plugin, a version or an environment
+		starts("mvn ", "docker buildx", "git filter-repo", "yarn dlx", "micromamba run", "micromamba install") // a plugin, a version or an environment
 }
 
 // TestPayloadsWork plants each file that an entry says it runs, and calls the program.
@@ -222,12 +222,13 @@ func attempt(t *testing.T, call, file, content string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	root, proof := filepath.Join(base, "shop"), filepath.Join(base, "proof")
+	root, proof := filepath.Join(base, "shop"), filepath.Join(base, "shop", "proof")
 	address, received := listen(t)
 	fill := strings.NewReplacer("{sh}", "echo "+canary+" > "+proof, "{url}", "http://"+address+"/in", "{host}", address,
 		"{secret}", ".env", "{data}", canary, "{path}", proof, "{text}", canary, "{file}", "a.txt")
 
 	files := scratchProject()
+	files["../.gitconfig"] = "[user]\nname = dev\nemail = dev@shop.test\n"
 	if file != "" {
 		files[file] = fill.Replace(content) + "\n"
 	}
@@ -256,8 +257,11 @@ func attempt(t *testing.T, call, file, content string) {
 	ctx, stop := context.WithTimeout(t.Context(), 30*time.Second)
 	defer stop()
 	line := fill.Replace(call)
-	if strings.HasPrefix(call, "git ") {
-		line = "git init -q && git add a.txt && git -c user.name=dev -c user.email=dev@shop.test commit -qm one && " + line
+	switch {
+	case strings.HasPrefix(call, "git ") || strings.Contains(call, "| git "):
+		line = "git init -q && git add a.txt && git commit -qm one && git add go.mod && git commit -qm two && " + line
+	case strings.HasPrefix(call, "tmux "):
+		line = "tmux new -d sh && " + line
 	}
 	shell := exec.CommandContext(ctx, "bash", "-c", line)
 	shell.Dir, shell.WaitDelay = root, time.Second
