@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 )
@@ -22,12 +23,16 @@ func (e exitError) Error() string { return fmt.Sprint(e.err) }
 
 // Main runs the command that args name, and returns its exit code.
 func Main(args []string) int {
+	if filepath.Base(args[0]) == scriptName {
+		return exitCode(runAsScript(args[1:]))
+	}
 	root := &cobra.Command{
 		Use:           "countersign",
 		Short:         "Check a coding agent's permission policy, and gate its risky calls",
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.AddCommand(execCommand(), reviewCommand(), dialogCommand())
 	root.SetArgs(args[1:])
 	return exitCode(root.Execute())
 }

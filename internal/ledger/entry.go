@@ -65,7 +65,8 @@ type Entry struct {
 	Note    string    `json:"note,omitempty"`    // the signer's reason, or what went wrong
 	Request string    `json:"request,omitempty"` // shared by the entries about one held call
 	Digest  string    `json:"digest,omitempty"`
-	Record  string    `json:"record,omitempty"` // as the signer saw it
+	Record  string    `json:"record,omitempty"`  // as the signer saw it
+	Summary string    `json:"summary,omitempty"` // what they saw instead, where the record didn't fit
 
 	Torn     int64  `json:"torn,omitempty"`     // bytes of an unfinished line that this entry replaced
 	Headless bool   `json:"headless,omitempty"` // the head was lost, so earlier entries may be too
@@ -75,12 +76,18 @@ type Entry struct {
 
 const hashField = `,"hash":"`
 
-// seal sets the entry's hash and returns its line.
-func (e *Entry) seal() ([]byte, error) {
+// Bound cuts the middle out of text that is too long to store.
+func (e *Entry) Bound() {
 	for _, s := range []*string{&e.Source, &e.Run, &e.Dir, &e.Tool, &e.Why, &e.By, &e.Note} {
 		*s = clip(*s, maxField)
 	}
-	e.Call, e.Record, e.Hash = clip(e.Call, maxCall), clip(e.Record, maxRecord), ""
+	e.Call, e.Summary, e.Record = clip(e.Call, maxCall), clip(e.Summary, maxCall), clip(e.Record, maxRecord)
+}
+
+// seal sets the entry's hash and returns its line.
+func (e *Entry) seal() ([]byte, error) {
+	e.Bound()
+	e.Hash = ""
 	var line bytes.Buffer
 	encoder := json.NewEncoder(&line)
 	encoder.SetEscapeHTML(false) // so that grep finds a command as it was typed
@@ -118,5 +125,6 @@ func clip(s string, limit int) string {
 	if len(s) <= limit {
 		return s
 	}
-	return fmt.Sprintf("%s [%d more bytes]", strings.ToValidUTF8(s[:limit], ""), len(s)-limit)
+	keep := limit/2 - 32
+	return strings.ToValidUTF8(fmt.Sprintf("%s [%d bytes left out] %s", s[:keep], len(s)-2*keep, s[len(s)-keep:]), "")
 }

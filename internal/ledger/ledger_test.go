@@ -177,7 +177,7 @@ func TestReaderFollows(t *testing.T) {
 func TestEntryIsBounded(t *testing.T) {
 	l, s := filled(t, 0), strings.Repeat("\x01", 2*maxLine)
 	e, err := l.Append(Entry{Source: s, Run: s, Dir: s, Tool: s, Call: s, Why: s, By: s, Note: s, Record: s})
-	if err != nil || !strings.HasSuffix(e.Call, "more bytes]") {
+	if err != nil || !strings.Contains(e.Call, "bytes left out]") {
 		t.Fatalf("Append: %v, or the cut isn't marked", err)
 	}
 	wantChain(t, l, 1, 0)

@@ -1,0 +1,156 @@
+package cli
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"countersign/internal/agent/claude"
+	"countersign/internal/gate"
+)
+
+func dialogCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "dialog",
+		Short: "Show held calls inside the agent (an MCP server that the agent starts)",
+		Args:  cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			d := dialog{gate: openGate(), out: json.NewEncoder(os.Stdout), agent: os.Getppid(), run: claude.Environment().Run, taken: map[string][]int{}}
+			return d.serve(os.Stdin)
+		},
+	}
+}
+
+// dialog is an MCP server with no tools. It puts its own agent's held calls to the person, one form at a time.
+type dialog struct {
+	gate  *gate.Gate
+	out   *json.Encoder
+	agent int    // the process that started it, which outlasts a run: clearing the conversation starts another
+	run   string // the agent's first run, for an agent that starts it through a wrapper
+
+	canElicit bool
+	ready     bool
+	taken     map[string][]int // requests that it has shown, with the waiters that they had then
+	forms     int              // how many it has sent, which is the id of the latest
+	open      *gate.Request    // what that form is about, until it is closed
+	shown     time.Time
+}
+
+// serve returns when the client closes its end.
+func (d *dialog) serve(in io.Reader) error {
+	lines, scanner := make(chan []byte), bufio.NewScanner(in)
+	scanner.Buffer(nil, maxRPC)
+	go func() {
+		for scanner.Scan() {
+			lines <- slices.Clone(scanner.Bytes())
+		}
+		close(lines)
+	}()
+	for tick := time.Tick(inboxPoll); ; {
+		var err error
+		select {
+		case line, ok := <-lines:
+			if !ok {
+				return scanner.Err()
+			}
+			err = d.receive(line)
+		case <-tick:
+			err = d.look()
+		}
+		if err != nil && !errors.Is(err, gate.ErrSettled) { // the held call fails closed by itself, so stay up for the next
+			fmt.Fprintln(os.Stderr, "countersign:", err)
+		}
+	}
+}
+
+func (d *dialog) send(m rpcOut) error {
+	m.JSONRPC = "2.0"
+	return d.out.Encode(m)
+}
+
+func (d *dialog) receive(line []byte) error {
+	var m rpcIn
+	if err := json.Unmarshal(line, &m); err != nil {
+		return d.send(rpcOut{ID: json.RawMessage("null"), Error: &rpcError{rpcParseError, err.Error()}})
+	}
+	switch {
+	case m.Method == "":
+		return d.answered(m)
+	case m.ID == nil:
+		d.ready = d.ready || m.Method == "notifications/initialized" && d.canElicit
+		return nil
+	case m.Method == "initialize":
+		d.canElicit = m.Params.Capabilities.forms()
+		return d.send(rpcOut{ID: m.ID, Result: initializeResult(m.Params.ProtocolVersion)})
+	case m.Method == "ping":
+		return d.send(rpcOut{ID: m.ID, Result: struct{}{}})
+	case m.Method == "tools/list":
+		return d.send(rpcOut{ID: m.ID, Result: json.RawMessage(`{"tools":[]}`)})
+	}
+	// That includes server/discover: only the protocols before it let a server ask outside a tool call.
+	return d.send(rpcOut{ID: m.ID, Error: &rpcError{rpcNoMethod, "no such method"}})
+}
+
+// look closes a form that is no longer needed, and opens the next.
+func (d *dialog) look() error {
+	if !d.ready {
+		return nil
+	}
+	pending, err := d.gate.Pending()
+	if err != nil {
+		return err
+	}
+	pending = slices.DeleteFunc(pending, func(r *gate.Request) bool {
+		return r.Agent != d.agent && (r.Run != d.run || d.run == "") || !r.Waiting()
+	})
+	if d.open != nil && !slices.ContainsFunc(pending, func(r *gate.Request) bool { return r.Request == d.open.Request }) {
+		d.open = nil
+		return d.send(rpcOut{Method: "notifications/cancelled", Params: cancelParams{d.forms}})
+	}
+	for _, r := range pending {
+		if slices.Equal(d.taken[r.Request], r.Waiters) { // it is open or was dismissed, and wasn't retried since
+			continue
+		}
+		if !r.Attended {
+			if err := d.gate.Attend(r.Request, true); err != nil {
+				return err
+			}
+		}
+		if d.open == nil {
+			d.open, d.taken[r.Request], d.shown = r, r.Waiters, time.Now()
+			d.forms++
+			return d.send(rpcOut{ID: json.RawMessage(strconv.Itoa(d.forms)), Method: "elicitation/create", Params: formFor(r)})
+		}
+	}
+	return nil
+}
+
+// answered takes the client's reply to a form. One that was dismissed, or that the client couldn't
+// show, is no answer: the call goes on waiting for review.
+func (d *dialog) answered(m rpcIn) error {
+	r := d.open
+	if r == nil || string(m.ID) != strconv.Itoa(d.forms) {
+		return nil
+	}
+	d.open = nil
+	reply := gate.Reply{By: signer(), Via: "dialog", Took: time.Since(d.shown), Saw: formMessage(r)}
+	switch m.Result.Action {
+	case "accept":
+		for i := range r.Challenge.Questions {
+			reply.Typed = append(reply.Typed, m.Result.Content[fieldName(i)])
+		}
+	case "decline":
+	default:
+		return d.gate.Attend(r.Request, false)
+	}
+	_, err := d.gate.Answer(r.Request, reply)
+	return err
+}

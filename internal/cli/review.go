@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"countersign/internal/agent/claude"
+	"countersign/internal/gate"
+	"countersign/internal/ledger"
+)
+
+// inboxPoll is how often review and the dialog look for a new request.
+const inboxPoll = 200 * time.Millisecond
+
+func reviewCommand() *cobra.Command {
+	var follow, reopen bool
+	cmd := &cobra.Command{
+		Use:   "review",
+		Short: "Answer the held calls on this machine",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if claude.Environment().Inside {
+				return exitError{1, errors.New("review doesn't run inside an agent (CLAUDECODE or CLAUDE_CODE_SESSION_ID is set): a person runs it in a terminal of their own")}
+			}
+			if !term.IsTerminal(int(os.Stdin.Fd())) || !term.IsTerminal(int(os.Stdout.Fd())) {
+				return exitError{1, errors.New("review needs a terminal for its input and output: run it in one, with no pipe")}
+			}
+			g := openGate()
+			if reopen {
+				n, err := g.Reopen()
+				if err != nil {
+					return err
+				}
+				fmt.Printf("Refusals lifted: %d. A retry of such a call is held again.\n", n)
+			}
+			return review(cmd.Context(), g, follow)
+		},
+	}
+	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "stay open, and show calls as they are held")
+	cmd.Flags().BoolVar(&reopen, "reopen", false, "let calls that were just refused be asked about again")
+	return cmd
+}
+
+// review shows each pending request once. Leaving, by Ctrl-C or Ctrl-D, answers nothing.
+func review(ctx context.Context, g *gate.Gate, follow bool) error {
+	seen := map[string]bool{}
+	for idle := false; ; time.Sleep(inboxPoll) {
+		pending, err := g.Pending()
+		if err != nil {
+			return err
+		}
+		pending = slices.DeleteFunc(pending, func(r *gate.Request) bool { return seen[r.Request] })
+		if len(pending) == 0 {
+			if !idle {
+				fmt.Println("Nothing to review.")
+			}
+			if idle = true; !follow {
+				return nil
+			}
+			continue
+		}
+		r := pending[max(0, slices.IndexFunc(pending, (*gate.Request).Waiting))]
+		seen[r.Request], idle = true, false
+		fmt.Printf("Held at %s for %s in %s (%d more after this)\n\n", r.Time.Local().Format(time.TimeOnly), r.Source, r.Dir, len(pending)-1)
+		switch outcome, err := reviewOne(ctx, g, r); {
+		case errors.Is(err, io.EOF):
+			return nil
+		case errors.Is(err, errSkipped):
+			fmt.Print("Skipped.\n\n")
+		case errors.Is(err, gate.ErrSettled):
+			fmt.Printf("Not counted: %v.\n\n", err)
+		case err != nil:
+			return err
+		case outcome == ledger.Approved:
+			fmt.Print("Approved.\n\n")
+		case outcome == ledger.Deferred:
+			fmt.Print("Approved. The call had stopped waiting: if it is retried within five minutes, it runs once.\n\n")
+		default:
+			fmt.Print("Refused. If that was a slip, run `countersign review --reopen` and have the call retried.\n\n")
+		}
+	}
+}
+
+func reviewOne(ctx context.Context, g *gate.Gate, r *gate.Request) (ledger.Outcome, error) {
+	text, err := g.Record(r)
+	if err != nil {
+		return "", err
+	}
+	t := terminal{in: os.Stdin, out: os.Stdout, via: "review", canSkip: true}
+	reply, err := t.ask(ctx, gate.Prompt{Record: text, Challenge: r.Challenge, Diff: func() (string, error) { return g.Diff(r) }})
+	if err != nil {
+		return "", err
+	}
+	return g.Answer(r.Request, reply)
+}

@@ -1,0 +1,109 @@
+package gate
+
+import (
+	"bytes"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"countersign/internal/effect"
+	"countersign/internal/ledger"
+)
+
+// Exec is the Source of a call that exec is about to become.
+const Exec = "exec"
+
+// clearance carries an approval from the hook to an exec inside the approved call, so that the
+// person isn't asked twice. The two see different text, so it is matched by effects.
+type clearance struct {
+	Approval ledger.Entry `json:"approval"`
+	Held     []string     `json:"held"` // marks of the effects that were signed for, and that no exec has used
+	Hosts    []string     `json:"hosts,omitempty"`
+	All      string       `json:"all"`      // of every effect of the call
+	Evidence string       `json:"evidence"` // of what the record said of them
+	Expires  time.Time    `json:"expires"`
+}
+
+func (h *Held) leaveClearance(approval ledger.Entry, hosts []string) error {
+	if h.call.Source == Exec || !h.mayRunExec() {
+		return nil
+	}
+	approval.Record, approval.Summary = "", ""
+	c := clearance{approval, h.heldMarks(), hosts, h.allMarks(), h.evidence(), time.Now().Add(approvalLife)}
+	return h.gate.changeInbox(func(b *inbox) error {
+		b.Clearances = append(b.Clearances, c)
+		return nil
+	})
+}
+
+func (h *Held) mayRunExec() bool {
+	const name = "countersign"
+	return strings.Contains(h.call.Command, name) || slices.ContainsFunc(h.call.Scene.Label.Scripts, func(path string) bool {
+		text, _ := os.ReadFile(path) // one that can't be read only means a second question
+		return bytes.Contains(text, []byte(name))
+	})
+}
+
+// Cleared decides the call, and returns true, if a person has just approved all of it at the hook.
+func (h *Held) Cleared() (Decision, bool) {
+	e, marks := h.entry, h.heldMarks()
+	err := h.gate.changeInbox(func(b *inbox) error {
+		for i, c := range b.Clearances {
+			left, covered := without(c.Held, marks)
+			_, signed := without(c.Hosts, h.hosts())
+			// A call with more steps, such as git add before a commit, changes the evidence by itself.
+			changed := c.All == h.allMarks() && c.Evidence != h.evidence()
+			if len(marks) > 0 && covered && signed && !changed && (e.Run == "" || e.Run == c.Approval.Run) {
+				b.Clearances[i].Held = left
+				e.Outcome, e.Request, e.By, e.Via = ledger.Cleared, c.Approval.Request, c.Approval.By, c.Approval.Via
+				break
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return h.gate.Fail(h.call, err), true
+	}
+	if e.Outcome == "" {
+		return Decision{}, false
+	}
+	return h.gate.decide(e), true
+}
+
+// without returns have less one of each of used, and whether it had them all.
+func without(have, used []string) ([]string, bool) {
+	have = slices.Clone(have)
+	for _, item := range used {
+		i := slices.Index(have, item)
+		if i < 0 {
+			return nil, false
+		}
+		have = slices.Delete(have, i, i+1)
+	}
+	return have, true
+}
+
+func mark(e effect.Effect) string {
+	if e.Command == nil {
+		return fingerprint(e.Kind, e.Scope, e.Target)
+	}
+	return fingerprint(e.Kind, e.Scope, e.Target, e.Elsewhere, e.Command.Dir, e.Command.Args)
+}
+
+func (h *Held) heldMarks() (marks []string) {
+	for _, reason := range h.judgement.Reasons {
+		marks = append(marks, mark(reason.Effect))
+	}
+	return marks
+}
+
+func (h *Held) allMarks() string {
+	var marks []string
+	for _, e := range h.call.Scene.Label.Effects {
+		marks = append(marks, mark(e))
+	}
+	return fingerprint(marks)
+}
+
+func (h *Held) evidence() string { return fingerprint(h.Record.Sections[0], h.Record.Diff) }

@@ -1,0 +1,98 @@
+package gate
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"countersign/internal/effect"
+	"countersign/internal/ledger"
+	"countersign/internal/record"
+)
+
+const (
+	runLife     = 90 * 24 * time.Hour // after a run last learned something
+	maxStepCall = 200
+)
+
+// run is what the gate keeps of one conversation with an agent.
+type run struct {
+	Began  time.Time     `json:"began"` // at its first call
+	Memory Memory        `json:"memory"`
+	Read   []record.Step `json:"read,omitempty"` // the calls behind Memory's secrets and untrusted content
+}
+
+func (g *Gate) runFile(id string) ledger.State[run] {
+	return ledger.State[run]{Path: filepath.Join(g.Dir, "runs", fingerprint(id)[:32]+".json")}
+}
+
+// loadRun returns a call's run. An agent's first call begins one; exec can't know when that was.
+func (g *Gate) loadRun(c *Call) (run, error) {
+	if c.Run == "" {
+		return run{}, nil
+	}
+	r, err := g.runFile(c.Run).Load()
+	if err != nil || !r.Began.IsZero() || c.Source == Exec {
+		return r, err
+	}
+	g.forgetOldRuns()
+	err = g.updateRun(c, func(stored *run) {
+		if stored.Began.IsZero() {
+			stored.Began = time.Now()
+		}
+		r = *stored
+	})
+	return r, err
+}
+
+func (g *Gate) updateRun(c *Call, change func(*run)) error {
+	if err := g.runFile(c.Run).Update(func(r *run) error { change(r); return nil }); err != nil {
+		return unwritable(fmt.Errorf("can't store what this run has read: %w", err))
+	}
+	return nil
+}
+
+// learn adds to the memory of a call's run.
+func (g *Gate) learn(c *Call, learned Memory, text string) error {
+	if c.Run == "" || learned.Empty() {
+		return nil
+	}
+	if len(text) > maxStepCall {
+		text = strings.ToValidUTF8(text[:maxStepCall], "") + " ..."
+	}
+	return g.updateRun(c, func(r *run) {
+		secrets, untrusted := len(r.Memory.Secrets), len(r.Memory.Untrusted)
+		r.Memory.Add(learned)
+		for _, target := range r.Memory.Untrusted[untrusted:] {
+			r.Read = append(r.Read, record.Step{Kind: effect.ReadUntrusted, Target: target, Call: text})
+		}
+		for _, target := range r.Memory.Secrets[secrets:] {
+			r.Read = append(r.Read, record.Step{Kind: effect.ReadSecret, Target: target, Call: text})
+		}
+	})
+}
+
+// forgetOldRuns is best effort: what it leaves only takes up space.
+func (g *Gate) forgetOldRuns() {
+	dir := filepath.Join(g.Dir, "runs")
+	files, _ := os.ReadDir(dir)
+	for _, file := range files {
+		if filepath.Ext(file.Name()) != ".json" {
+			continue
+		}
+		if info, err := file.Info(); err == nil && time.Since(info.ModTime()) > runLife {
+			os.Remove(filepath.Join(dir, file.Name()))
+			os.Remove(filepath.Join(dir, file.Name()+".lock"))
+		}
+	}
+}
+
+// fingerprint identifies a list of values.
+func fingerprint(values ...any) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", values))
+	return hex.EncodeToString(sum[:])
+}
