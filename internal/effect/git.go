@@ -306,7 +306,7 @@ func refineDiscard(s site) bool {
 	case "git rm":
 		if !inv.has("--cached") {
 			for _, name := range inv.operands {
-				s.guard(s.resolve(name), overlaps)
+				s.guard(s.resolve(name), s.overlaps)
 			}
 			if inv.has("-f", "--force") {
 				s.discard(Edits, inv.operands, s.dir)

@@ -107,16 +107,20 @@ func (s site) isDir(dir string) bool {
 }
 
 // overlaps reports whether file, which may be a pattern or the caller's choice, can be in one of patterns.
-func overlaps(patterns []string, file string) bool {
+// A live call's patterns have been expanded already, so one that is left matches nothing.
+func (s site) overlaps(patterns []string, file string) bool {
 	if shell.Open(file) {
 		return len(patterns) > 0
+	}
+	if s.Live {
+		return glob.MatchAny(patterns, file)
 	}
 	return slices.ContainsFunc(patterns, func(p string) bool { return len(glob.Meet(p, file)) > 0 })
 }
 
 // holds reports whether dir is, or is above, a place that one of patterns names.
-func holds(patterns []string, dir string) bool {
-	return overlaps(patterns, dir) || slices.ContainsFunc(patterns, func(p string) bool {
+func (s site) holds(patterns []string, dir string) bool {
+	return s.overlaps(patterns, dir) || slices.ContainsFunc(patterns, func(p string) bool {
 		return fixedPart(p) != "/" && glob.Under(dir, fixedPart(p))
 	})
 }
@@ -129,7 +133,7 @@ func (s site) read(name string) {
 	for _, name := range s.expand(name) {
 		file := s.resolve(name)
 		switch {
-		case b.Secret(file), shell.Open(file), !s.Live && strings.Contains(file, "*") && overlaps(b.Secrets(), file):
+		case b.Secret(file), shell.Open(file), !s.Live && strings.Contains(file, "*") && s.overlaps(b.Secrets(), file):
 			s.add(ReadSecret, file, "")
 		case shell.Known(file) && s.isDir(file) && s.holdsSecret(file):
 			s.add(ReadSecret, file, "")
@@ -145,7 +149,7 @@ func (s site) read(name string) {
 // holdsSecret reports whether reading all of a folder reads a secret. For a live call, only what is
 // at the top of the folder is looked for, since walking it would be felt.
 func (s site) holdsSecret(dir string) bool {
-	if !s.Live || !s.boundary.Inside(dir) && holds(s.boundary.Secrets(), dir) {
+	if !s.Live || !s.boundary.Inside(dir) && s.holds(s.boundary.Secrets(), dir) {
 		return true
 	}
 	entries, _ := os.ReadDir(dir)
@@ -204,7 +208,7 @@ func (s site) write(name string, scope Scope) {
 				continue
 			}
 			if scope != Touch || s.Live {
-				s.guard(file, overlaps)
+				s.guard(file, s.overlaps)
 			}
 		}
 	}
@@ -224,7 +228,7 @@ func (s site) guard(file string, reaches func(patterns []string, file string) bo
 	if reaches(b.Gate, file) {
 		s.add(ChangeGate, file, "")
 	}
-	if overlaps([]string{b.Root + "/**/.git/config", b.Root + "/**/.git/hooks/**", b.Home + "/.gitconfig", b.Home + "/.config/git/config"}, file) {
+	if s.overlaps([]string{b.Root + "/**/.git/config", b.Root + "/**/.git/hooks/**", b.Home + "/.gitconfig", b.Home + "/.config/git/config"}, file) {
 		s.add(ChangePolicy, file, Hooks)
 	}
 }
@@ -261,7 +265,7 @@ func (s site) remove(name string) {
 			s.add(Irreversible, file, Files)
 		}
 		if shell.Open(file) || !glob.Under(file, b.Root) {
-			s.guard(file, holds)
+			s.guard(file, s.holds)
 		}
 	}
 }

@@ -68,11 +68,11 @@ func refineCopy(s site) bool {
 			s.written[s.resolve(dest)] = text
 		}
 		if s.isDir(s.resolve(source)) && path.Base(source) != "." {
-			s.guard(s.resolve(dest), holds)
+			s.guard(s.resolve(dest), s.holds)
 		}
 		if s.program != "cp" && s.program != "install" && s.elsewhere == "" {
 			for _, name := range s.expand(source) {
-				s.guard(s.resolve(name), holds) // moved away, or given a second name
+				s.guard(s.resolve(name), s.holds) // moved away, or given a second name
 				if s.program == "mv" {
 					s.write(name, Touch)
 				}

@@ -77,7 +77,7 @@ func (s site) invoke(inv *invocation) string {
 	p, args := inv.entry(), s.cmd.Args[1:]
 	s.inv, s.program, s.dry = inv, inv.title(), s.dry || inv.dry()
 	if n := len(args); n > 0 && inv.open == "" && inv.tail == nil && len(inv.operands) <= inv.pending() &&
-		(n == 1 && args[0] == "--version" || args[n-1] == "--help" && len(inv.options) == 1) {
+		(n == 1 && args[0] == "--version" || (args[n-1] == "--help" || args[n-1] == "-h" && inv.program == "git") && len(inv.options) == 1) {
 		return shell.Any
 	}
 	s = s.context()
