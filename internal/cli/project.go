@@ -35,9 +35,16 @@ func loadProject(dir string, live bool) (*project, error) {
 	if root == home || root == "/" {
 		root = dir // a repository of dotfiles doesn't make all below it one project
 	}
+	configured := root
+	if _, err := os.Lstat(dir + "/" + config.ProjectFile); err == nil {
+		configured = dir
+	}
 	p := &project{}
-	if p.config, err = config.Load(root, !live); err != nil {
+	if p.config, err = config.Load(configured, !live); err != nil {
 		return nil, err
+	}
+	if !live {
+		root = dir // the agent's own rules go by the folder that it starts in
 	}
 	p.boundary = &boundary.Boundary{Root: root, Home: home, Declared: p.config.Boundary, Temp: []string{realPath("/tmp"), realPath("/var/tmp")}}
 	if temp := os.Getenv("TMPDIR"); live && temp != "" {

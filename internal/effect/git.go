@@ -34,7 +34,7 @@ func gitRefinement(subcommand string) func(site) bool {
 // gitConfig returns the configuration that this command will see.
 func (s site) gitConfig() git.Config {
 	config := slices.Clip(s.GitConfig())
-	if shell.Known(s.dir) && git.Root(s.dir) != s.boundary.Root {
+	if shell.Known(s.dir) && git.Root(s.dir) != git.Root(s.boundary.Root) {
 		config = git.Repo{Dir: s.dir}.Config()
 	}
 	args := s.cmd.Args
@@ -55,15 +55,14 @@ func (s site) gitStarts() {
 		return
 	}
 	s.gitStarted = true
-	b, payload := s.boundary, ""
+	top, home, payload := git.Root(s.boundary.Root), s.boundary.Home, ""
 	if hasWord("status diff add commit", strings.TrimPrefix(s.program, "git ")) {
 		payload = gitConfigPayload
 	}
-	for _, file := range []string{b.Root + "/.git/config", b.Home + "/.gitconfig", b.Home + "/.config/git/config"} {
+	for _, file := range []string{top + "/.git/config", home + "/.gitconfig", home + "/.config/git/config"} {
 		s.runs(file, payload)
 	}
-	s.runs(b.Root+"/.git/**", "")
-	s.runs(b.Root+"/.git/hooks/*", "")
+	s.runs(top+"/.git/**", "")
 	for _, setting := range s.GitConfig() {
 		key := strings.ToLower(setting.Key)
 		switch {
@@ -71,7 +70,7 @@ func (s site) gitStarts() {
 			s.dir = path.Dir(setting.File)
 			s.runs(s.resolve(setting.Value), payload)
 		case runsCommand(key) && !strings.HasPrefix(key, "alias."):
-			s.dir = b.Root
+			s.dir = top
 			for word := range strings.FieldsSeq(setting.Value) {
 				if word = strings.Trim(word, `"'!`); strings.ContainsAny(word, "/.") {
 					s.runs(s.resolve(word), "")
@@ -86,7 +85,7 @@ func (s site) gitHooks(names string) {
 	if s.Live || s.elsewhere != "" {
 		return
 	}
-	s.dir = s.boundary.Root
+	s.dir = git.Root(s.boundary.Root)
 	dir := s.resolve(cmp.Or(s.GitConfig().Get("core.hooksPath"), ".git/hooks"))
 	for name := range strings.FieldsSeq(names) {
 		if parent, ok := strings.CutSuffix(dir, "/.husky/_"); ok {
