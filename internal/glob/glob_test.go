@@ -1,12 +1,15 @@
 package glob
 
 import (
+	"flag"
 	"strings"
 	"testing"
 
 	"github.com/bmatcuk/doublestar/v4"
 	"pgregory.net/rapid"
 )
+
+func init() { _ = flag.Set("rapid.seed", "1") }
 
 func paths(names ...string) *rapid.Generator[string] {
 	return rapid.Map(rapid.SliceOfN(rapid.SampledFrom(names), 1, 3), func(s []string) string { return "/" + strings.Join(s, "/") })

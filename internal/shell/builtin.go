@@ -151,6 +151,13 @@ func (w *walker) declare(c *syntax.DeclClause) {
 		}
 	}
 	w.assign(c.Args)
+	for _, a := range c.Args {
+		// Unlike a plain assignment, these expand braces, and the last value stays.
+		if a.Name != nil && a.Value != nil && strings.Contains(a.Value.Lit(), "{") {
+			values := w.fields([]*syntax.Word{a.Value})
+			w.vars[a.Name.Value] = strings.Join(values[max(len(values)-1, 0):], "")
+		}
+	}
 	if len(args) > len(c.Args) {
 		w.visit(&Command{Args: args})
 	}
