@@ -33,7 +33,22 @@ func (w *walker) value(word *syntax.Word) string {
 	if word == nil {
 		return ""
 	}
-	return orAny(expand.Literal(w.expander(word), word))
+	// expand.Literal leaves backslashes in, so what they escape is quoted instead.
+	plain := &syntax.Word{}
+	for _, part := range word.Parts {
+		lit, ok := part.(*syntax.Lit)
+		if !ok {
+			plain.Parts = append(plain.Parts, part)
+			continue
+		}
+		for text := lit.Value; text != ""; {
+			before, after, _ := strings.Cut(text, `\`)
+			if plain.Parts, text = append(plain.Parts, &syntax.Lit{Value: before}), after; after != "" {
+				plain.Parts, text = append(plain.Parts, &syntax.SglQuoted{Value: after[:1]}), after[1:]
+			}
+		}
+	}
+	return orAny(expand.Literal(w.expander(word), plain))
 }
 
 func (w *walker) document(r *syntax.Redirect) string {
