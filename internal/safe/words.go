@@ -114,7 +114,7 @@ func placeholder(value string) bool {
 	if value[0] == '$' { // a variable, but not a password hash such as $2b$10$...
 		return len(value) < 3 || !digit(value[1])
 	}
-	return strings.HasPrefix(value, "[redacted") || strings.HasPrefix(value, "{") || strings.Trim(value, "*.:") == "" ||
+	return strings.HasPrefix(value, "[redacted") || strings.HasPrefix(value, "{") || strings.Trim(value, "*.:,") == "" || len(value) == 2 && value[0] == '%' ||
 		strings.Contains(value, "\ue000") || strings.Contains(value, "\ue001") ||
 		among(strings.ToLower(value), " true false null nil none undefined yes no on off 0 1 read write include omit same-origin ")
 }
@@ -144,7 +144,7 @@ func place(value string) bool {
 // jumbled reports whether text switches between capitals, small letters and digits as random text does.
 // Names in camel case switch about half as often, and hexadecimal has only one case.
 func jumbled(text string) bool {
-	var seen, previous, switches, run int
+	var seen, previous, switches, run, spelled int
 	for i := range len(text) {
 		class := 0
 		switch c := text[i]; {
@@ -164,8 +164,11 @@ func jumbled(text string) bool {
 			}
 		}
 		seen, previous, run = seen|class, class, run+1
+		if class == 2 && run >= 3 {
+			spelled++
+		}
 	}
-	return seen == 7 && switches*100 >= len(text)*42
+	return seen == 7 && switches*100 >= len(text)*42 && spelled*100 < len(text)*25
 }
 
 func checksum(before, run string) bool {
