@@ -90,6 +90,10 @@ func (p *parser) common(line []byte) (r request, ok bool) {
 		// The time is rounded down, so the request may have ended at any moment of that second.
 		p.stamp, p.ended = append(p.stamp[:0], stamp...), when.UnixMilli()+999
 	}
+	// Squid doesn't escape quotes in the headers that it logs, so only a second time shows two lines run together.
+	if next := bytes.LastIndex(rest, []byte(`] "`)) - len(layout); next > 0 && rest[next-1] == '[' {
+		return r, false
+	}
 	r.ended = p.ended
 	r.method, rest = field(rest)
 	r.url, rest = field(rest)
@@ -103,7 +107,7 @@ func (p *parser) common(line []byte) (r request, ok bool) {
 	if rest = rest[last:]; !bytes.HasSuffix(rest, []byte(`"`)) {
 		r.result, r.peer, _ = bytes.Cut(rest, []byte(":"))
 	}
-	return r, okStatus && (okSize || string(size) == "-") && bytes.HasSuffix(version, []byte(`"`)) && bytes.Count(line, []byte(`] "`)) == 1
+	return r, okStatus && (okSize || string(size) == "-") && bytes.HasSuffix(version, []byte(`"`))
 }
 
 // host returns where the request went, or "" if it named nowhere. It isn't ok if that can't be read.
