@@ -34,6 +34,16 @@ func (r Repo) DiffIndex(base string, visit Visit) error {
 	return r.stream(nil, append(args, base, "--"), visit.read)
 }
 
+// DiffRemoval reads the patch that takes the files under pathspecs out of base.
+func (r Repo) DiffRemoval(base string, pathspecs []string, visit Visit) error {
+	empty, err := r.EmptyTree()
+	if err != nil {
+		return err
+	}
+	args := append(append([]string{"diff-tree", "-r"}, patchOptions()...), base, empty, "--")
+	return r.stream(nil, append(args, pathspecs...), visit.read)
+}
+
 // DiffCommits reads the patch of each commit in a range, oldest first. Unlike the difference between
 // its ends, that shows what one commit adds and a later one removes. A merge shows what is in none of
 // its parents.

@@ -60,23 +60,12 @@ func operands(args []string, valued string) (rest []string) {
 	return rest
 }
 
-// repoDir returns the folder that e's command works in, after git's -C.
-func repoDir(e effect.Effect, fallback string) string {
+// workDir returns the folder that e's command works in.
+func workDir(e effect.Effect, fallback string) string {
 	if e.Command == nil {
 		return fallback
 	}
-	dir := first(e.Command.Dir, fallback)
-	if args := words(e); strings.HasPrefix(e.Program, "git") {
-		for i := 0; i+1 < len(args) && strings.HasPrefix(args[i], "-"); i++ {
-			if args[i] == "-C" {
-				dir = absolute(dir, args[i+1])
-			}
-			if among(args[i], gitValues) {
-				i++
-			}
-		}
-	}
-	return dir
+	return first(e.Command.Dir, fallback)
 }
 
 // first returns the first of values that isn't empty.

@@ -86,7 +86,18 @@ func (b *builder) subjects() []effect.Effect {
 	}
 	seen := map[key]bool{}
 	var subjects []effect.Effect
-	for i, e := range slices.Concat(b.Held, b.Label.Effects) {
+	others := slices.Clone(b.Label.Effects)
+	slices.SortStableFunc(others, func(x, y effect.Effect) int {
+		return rank(y.Kind == effect.Irreversible) - rank(x.Kind == effect.Irreversible)
+	})
+	for i, e := range slices.Concat(b.Held, others) {
+		if e.Kind == effect.Irreversible && e.Scope == effect.Branch { // the push is what there is to describe
+			if at := slices.IndexFunc(others, func(push effect.Effect) bool {
+				return push.Ref != nil && push.Command == e.Command && (push.Target == e.Target || push.Ref.Remote == e.Target)
+			}); at >= 0 {
+				e = others[at]
+			}
+		}
 		k := key{Effect: e}
 		if k.Ref = nil; e.Ref != nil {
 			k.ref = *e.Ref
@@ -105,7 +116,9 @@ func (b *builder) notable(e effect.Effect) bool {
 	case effect.Delete, effect.Discard:
 		return len(b.Held) == 0
 	case effect.Send:
-		return len(b.Held) == 0 && e.Scope == ""
+		return len(b.Held) == 0 && e.Scope == "" && !slices.ContainsFunc(b.Label.Effects, func(other effect.Effect) bool {
+			return other.Kind == effect.Irreversible && other.Command == e.Command
+		})
 	}
 	return false
 }
@@ -146,9 +159,6 @@ func (b *builder) effect(e effect.Effect) {
 		b.commit(e)
 	case e.Ref != nil:
 		b.push(e)
-	case e.Kind == effect.Irreversible && e.Scope == effect.Branch && slices.ContainsFunc(b.Label.Effects, func(push effect.Effect) bool {
-		return push.Ref != nil && push.Command == e.Command && push.Target == e.Target
-	}): // the push describes it
 	case e.Kind == effect.Send:
 		b.request(e)
 	case b.Call.Action == effect.MCP:

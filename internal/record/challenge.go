@@ -43,7 +43,7 @@ func (b *builder) ask(prompt, line string, answers ...string) {
 
 // typeable rules out single letters too, which are keys at a prompt.
 func typeable(answer string) bool {
-	return !reflex(answer) && len(answer) <= maxAnswer && shell.Known(answer) && safe.Line(answer) == answer &&
+	return !reflex(answer) && len(answer) <= maxAnswer && shell.Known(answer) && safe.Line(answer) == answer && !strings.Contains(answer, "[redacted") &&
 		(len(answer) > 1 || answer[0] >= '2' && answer[0] <= '9')
 }
 
@@ -142,16 +142,18 @@ func (b *builder) challenge() {
 		}
 		questions, line = []Question{b.candidates[0].Question}, b.candidates[0].line
 	}
+	// A branch can be called "branch". Then the answer is starred, and asked for in other words.
 	for i, q := range questions {
-		// A branch can be called "branch". One of these wordings shares no word with it.
-		for _, prompt := range []string{q.Prompt, "Type what the summary's last line names", "Final fact, in full"} {
-			if questions[i].Prompt = prompt; !gives(prompt, q.Answers) {
-				break
-			}
+		if !gives(q.Prompt, q.Answers) {
+			continue
 		}
-		if questions[i].Prompt != q.Prompt {
-			b.r.Sections = append(b.r.Sections, Section{Title: "The summary's last line, and final fact: " + line})
+		mark := strings.Repeat("*", i+1)
+		if questions[i].Prompt = "Type the fact marked " + mark; gives(questions[i].Prompt, q.Answers) {
+			questions[i].Prompt = mark + "?"
 		}
+		at := strings.LastIndex(line, q.Answers[0])
+		line = line[:at] + mark + " " + line[at:]
+		b.r.Sections = append(b.r.Sections, Section{Title: line})
 	}
 	b.r.Questions = questions
 

@@ -40,6 +40,7 @@ type changes struct {
 type change struct {
 	added, removed int
 	note           string   // new, deleted, binary
+	secret         bool     // by its path
 	secrets        []string // categories, in its added lines
 }
 
@@ -51,7 +52,7 @@ func (b *builder) newChanges() *changes {
 func (c *changes) visit(path string, line []byte) {
 	file := c.files[path]
 	if file == nil {
-		file = &change{}
+		file = &change{secret: c.b.Boundary.Secret(absolute(c.top, path))}
 		c.files[path] = file
 	}
 	c.sum.Write(line)
@@ -93,7 +94,7 @@ func (c *changes) visit(path string, line []byte) {
 	if c.cut = c.cut || len(c.patch)+len(line) > maxDiff; c.cut {
 		return
 	}
-	if (content || starts("@@")) && c.b.Boundary.Secret(filepath.Join(c.top, path)) {
+	if (content || starts("@@")) && file.secret {
 		const withheld = "[redacted: secret file]\n"
 		if c.b.redacted("secret file"); bytes.HasSuffix(c.patch, []byte(withheld)) {
 			return
@@ -120,9 +121,9 @@ func (c *changes) addText(path, text string) *changes {
 	return c
 }
 
-// addUntracked adds a file that git doesn't have.
-func (c *changes) addUntracked(path string) {
-	full := filepath.Join(c.top, path)
+// addFile adds path as a new file, with the content that source has in the working tree.
+func (c *changes) addFile(path, source string) {
+	full := filepath.Join(c.top, source)
 	if link, err := os.Readlink(full); err == nil {
 		c.addText(path, link).files[path].note = "new link"
 		return
@@ -168,7 +169,7 @@ func (c *changes) addEntries(base string, entries map[string]git.Entry) error {
 		})
 	}
 	for _, path := range untracked {
-		c.addUntracked(path)
+		c.addFile(path, path)
 	}
 	return err
 }
@@ -207,7 +208,7 @@ func (c *changes) warnOfSecrets(where string) {
 		switch file := c.files[path]; {
 		case len(file.secrets) > 0:
 			found = append(found, fmt.Sprintf("%s (%s)", path, strings.Join(file.secrets, ", ")))
-		case (file.note != "deleted" || file.added > 0) && c.b.Boundary.Secret(filepath.Join(c.top, path)):
+		case (file.note != "deleted" || file.added > 0) && file.secret:
 			found = append(found, path)
 		}
 	}

@@ -51,7 +51,7 @@ func (b *builder) operation(e effect.Effect) {
 		b.ask("the host or container that it runs on", "runs on: "+b.clean(e.Elsewhere), e.Elsewhere)
 	}
 	if len(guessable) > 0 && e.Scope == effect.Infrastructure {
-		s.target("folder", plain(set.terraformDir()), filepath.Base(set.terraformDir()))
+		s.target("folder", plain(set.dir), filepath.Base(set.dir))
 	}
 	for _, ask := range guessable {
 		ask()
@@ -88,7 +88,7 @@ func (s settings) places() []place {
 			{"resource group", s.option("-g --resource-group")},
 		}
 	case "terraform", "tofu", "terragrunt":
-		data := absolute(s.terraformDir(), first(s.env("TF_DATA_DIR").text, ".terraform"))
+		data := absolute(s.dir, first(s.env("TF_DATA_DIR").text, ".terraform"))
 		backend := s.document(filepath.Join(data, "terraform.tfstate")).at("backend")
 		chosen := s.switched("workspace select", "workspace new")
 		return []place{
@@ -125,8 +125,6 @@ func (s settings) places() []place {
 	}
 	return nil
 }
-
-func (s settings) terraformDir() string { return absolute(s.dir, option(s.args, "-chdir")) }
 
 // origin returns OWNER/NAME of the project's main remote, unless the command names a repository itself.
 func (s settings) origin() value {

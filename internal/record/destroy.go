@@ -39,7 +39,7 @@ func (b *builder) destroy(effects []effect.Effect) {
 		case effect.Local:
 			t.name, t.text = "local state", first(e.Target, e.Program)
 		default:
-			if t.text = resolveParent(absolute(repoDir(e, b.Call.Dir), e.Target)); e.Kind == effect.Discard {
+			if t.text = resolveParent(absolute(workDir(e, b.Call.Dir), e.Target)); e.Kind == effect.Discard {
 				t.name = string(e.Scope) + " under"
 			}
 		}
@@ -87,6 +87,11 @@ func (b *builder) destroy(effects []effect.Effect) {
 	}
 
 	slices.SortStableFunc(targets, func(x, y target) int { return rank(y.loses) - rank(x.loses) })
+	// Of many paths in one folder, as a wildcard gives, the likely mistake is the folder.
+	if folder := filepath.Dir(targets[0].text); len(targets) >= fewFiles && folder != b.Boundary.Root &&
+		!slices.ContainsFunc(targets, func(t target) bool { return t.name != "path" || filepath.Dir(t.text) != folder }) {
+		b.ask("the name of the folder that it deletes from", s.fact("folder", plain(folder)), filepath.Base(folder), b.near(folder), folder)
+	}
 	for i, t := range targets {
 		if i >= maxItems {
 			b.bind(t.text)
@@ -127,7 +132,7 @@ func (b *builder) destroy(effects []effect.Effect) {
 
 // resetDrops returns the commits that git reset takes off the current branch, and that no other ref holds.
 func (b *builder) resetDrops(e effect.Effect) []string {
-	g, ok := parseGit(e, b.Call.Dir)
+	g, ok := parseGit(e.Command)
 	if !ok || g.verb != "reset" || len(g.operands) != 1 {
 		return nil
 	}

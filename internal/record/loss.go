@@ -107,7 +107,7 @@ func (s *survey) status(top, path string, listing git.Listing) ([]git.Entry, err
 }
 
 func (s *search) effect(e effect.Effect, root string) error {
-	repo := git.Repo{Dir: repoDir(e, root)}
+	repo := git.Repo{Dir: workDir(e, root)}
 	var err error
 	switch {
 	case e.Scope == effect.Local:
@@ -275,6 +275,10 @@ func (s *survey) submodules(top, path string) []string {
 // walk gathers files that git has no copy of. Of ignored files, only those that no rebuild makes count.
 func (s *search) walk(start string, ignored bool) {
 	top, _ := repoTop(filepath.Dir(start))
+	// Outside the project, a folder called build could be anything.
+	rebuilt := func(path string) bool {
+		return ignored && belowBuild(top, path) || glob.Under(s.root, path) && belowBuild(s.root, path)
+	}
 	began := time.Now()
 	defer func() { s.searched += time.Since(began) }()
 	_ = filepath.WalkDir(start, func(path string, entry fs.DirEntry, err error) error { // errors end up in Partial
@@ -285,9 +289,9 @@ func (s *search) walk(start string, ignored bool) {
 		switch {
 		case err != nil:
 			s.Partial = true
-		case entry.IsDir() && isDependencies(path):
+		case entry.IsDir() && (isDependencies(path) || ignored && among(entry.Name(), "vendor deps cache site-packages")):
 			return fs.SkipDir
-		case entry.IsDir() && isBuild(filepath.Base(filepath.Dir(path))) && path != start && (ignored || glob.Under(s.root, filepath.Dir(filepath.Dir(path)))):
+		case entry.IsDir() && path != start && rebuilt(filepath.Dir(path)):
 			return fs.SkipDir // what people leave in a build folder, they leave at its top
 		case entry.IsDir() && ignored && exists(filepath.Join(path, ".git")):
 			s.Partial = s.repository(path, path) != nil || s.Partial
@@ -295,7 +299,7 @@ func (s *search) walk(start string, ignored bool) {
 		case entry.IsDir() || isLitter(entry.Name()):
 		case isPrecious(entry.Name()) && !isCache(path, top), ignored && belowData(top, path):
 			s.lose(path)
-		case !ignored && (!glob.Under(s.root, path) || !belowBuild(s.root, path)):
+		case !ignored && !rebuilt(path):
 			s.lose(path)
 		}
 		return nil

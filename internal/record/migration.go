@@ -23,8 +23,14 @@ func (s settings) framework() database {
 	if name == "prisma" {
 		files = []string{".env", "prisma/.env"}
 	}
-	files = append(s.envFiles(), files...)
-	lookup := func(names string) value { return or(s.env(names), s.dotenv(names, files...)) }
+	loaded := s.envFiles()
+	lookup := func(names string) value {
+		set, sourced := s.env(names), s.dotenv(names, loaded...)
+		if set.text != "" && sourced.text != "" && set.text != sourced.text {
+			s.b.unknown("Whether it uses %s, or %s.", set.from, sourced.from)
+		}
+		return or(set, sourced, s.dotenv(names, files...))
+	}
 	usual := parseDatabase(lookup("DATABASE_URL DB_URL POSTGRES_URL MYSQL_URL MONGODB_URI MONGO_URL SQLALCHEMY_DATABASE_URI"))
 
 	var own database
@@ -91,9 +97,11 @@ func (s settings) framework() database {
 
 // envFiles returns the files that the call loads into the environment, as with dotenv -e.
 func (s settings) envFiles() (files []string) {
-	for word := range strings.FieldsFuncSeq(s.b.Call.Command, func(r rune) bool { return strings.ContainsRune(" \t\n;&|()='\"", r) }) {
-		if base := filepath.Base(word); strings.HasPrefix(base, ".env") || strings.HasSuffix(base, ".env") {
-			files = append(files, word)
+	text := strings.FieldsFunc(s.b.Call.Command, func(r rune) bool { return strings.ContainsRune(" \t\n;&|()='\"", r) })
+	for i := 1; i < len(text); i++ {
+		base := filepath.Base(text[i])
+		if among(text[i-1], "source . -e -f --env-file") && (strings.HasPrefix(base, ".env") || strings.HasSuffix(base, ".env")) {
+			files = append(files, text[i])
 		}
 	}
 	return files

@@ -41,7 +41,6 @@ func (s settings) release() (name, version, registry value) {
 	}
 	switch program(s.e) {
 	case "npm", "pnpm", "yarn", "bun", "vsce":
-		s.dir = absolute(s.dir, option(s.args, "--prefix -C --dir --cwd"))
 		if folder := absolute(s.dir, first(option(s.args, "-w --workspace --filter"), last)); exists(filepath.Join(folder, "package.json")) {
 			s.dir = folder
 		} else if chosen := s.option("-w --workspace --filter"); chosen.text != "" {

@@ -1,7 +1,6 @@
 package record
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -26,6 +25,26 @@ func (b *builder) push(e effect.Effect) {
 	if named && noun == "branch" {
 		old = repo.Commit("refs/remotes/" + ref.Remote + "/" + name)
 	}
+	top := git.Root(resolve(repo.Dir))
+	made := 0 // commits that the call makes before it pushes
+	for _, cmd := range b.before(e) {
+		g, ok := parseGit(cmd)
+		if !ok || git.Root(g.dir) != top {
+			continue
+		}
+		switch branch, creates := g.switches(); {
+		case g.verb == "commit":
+			made += rank(made == 0 || !g.has("--amend"))
+		case branch != "":
+			if among(ref.Source, "HEAD @") && (!creates || len(g.operands) > 1) {
+				ref.Source = g.operands[len(g.operands)-1]
+			} else if ref.Source == branch && creates {
+				ref.Source = first(append(g.operands[1:], "HEAD")...)
+			}
+		case g.verb == "fetch" || !among(g.verb, readsOnly+" add stage rm mv restore stash"):
+			b.unknown("Which commits git %s adds or removes before the push. They are shown as they are now.", g.verb)
+		}
+	}
 	var revisions []string
 	switch {
 	case ref.Source == "" || b.redirected(e):
@@ -37,15 +56,9 @@ func (b *builder) push(e effect.Effect) {
 		}
 	}
 	var own *changes // what the call commits before it pushes
-	top := git.Root(resolve(repo.Dir))
 	commit, commits := b.lastCommit(b.steps(e), top)
 	if commits {
 		own = b.pending(commit, top)
-		if local == "" && ref.Source != "" { // a branch that the call creates
-			if local = repo.Commit("HEAD"); local != "" {
-				revisions = []string{local}
-			}
-		}
 	}
 	if ref.Source != "" && revisions == nil && !commits {
 		b.unknown("Which commits are sent: %s names none yet.", ref.Source)
@@ -73,7 +86,7 @@ func (b *builder) push(e effect.Effect) {
 	}
 	if old != "" && (local != "" || ref.Source == "") {
 		kept := []string{"^" + local}
-		if g, _ := parseGit(commit, b.Call.Dir); g.has("--amend") && local != "" {
+		if g, _ := parseGit(commit.Command); g.has("--amend") && local != "" {
 			kept = []string{"--not", local + "^@"}
 			sent = slices.DeleteFunc(sent, func(line string) bool { return strings.HasPrefix(line, local) })
 		}
@@ -89,10 +102,10 @@ func (b *builder) push(e effect.Effect) {
 	b.include(c)
 	sent = abbreviate(sent)
 	if commits {
-		sent = append([]string{"(new)    the commit that this call makes"}, sent...)
+		sent = append(slices.Repeat([]string{"(new)    a commit that this call makes"}, max(made, 1)), sent...)
 	}
 	if own != nil {
-		for path, file := range maps.All(own.files) {
+		for path, file := range own.files {
 			if earlier := c.files[path]; earlier != nil {
 				earlier.added, earlier.removed = earlier.added+file.added, earlier.removed+file.removed
 				b.r.Files--

@@ -121,7 +121,7 @@ func (b *builder) tool(e effect.Effect) {
 	offer := func(wanted func(name string) bool) {
 		for _, name := range names {
 			if wanted(strings.ToLower(name[strings.LastIndexByte(name, '.')+1:])) {
-				b.ask("the value of "+b.clean(name), lines[name].line, lines[name].Answers...)
+				b.ask("the value of "+shorten(b.clean(name), 36), lines[name].line, lines[name].Answers...)
 			}
 		}
 	}
@@ -129,7 +129,7 @@ func (b *builder) tool(e effect.Effect) {
 	offer(func(name string) bool { return e.Scope == effect.Payment && among(name, "total price value") })
 	for _, name := range names {
 		if e.Target != "" && lines[name].Answers[0] == e.Target {
-			b.ask("the value of "+b.clean(name), lines[name].line, e.Target)
+			b.ask("the value of "+shorten(b.clean(name), 36), lines[name].line, e.Target)
 		}
 	}
 	for wanted := range strings.FieldsSeq("database project_id project branch repo table to channel name path id") {

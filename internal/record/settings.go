@@ -23,7 +23,7 @@ type settings struct {
 }
 
 func (b *builder) settings(e effect.Effect) settings {
-	return settings{b: b, e: e, args: words(e), dir: repoDir(e, b.Call.Dir)}
+	return settings{b: b, e: e, args: words(e), dir: workDir(e, b.Call.Dir)}
 }
 
 func (s settings) option(names string) value { return plain(option(s.args, names)) }
@@ -195,11 +195,8 @@ func after(code string, marks ...string) string {
 
 // switched notes an earlier command of the call that changes which target a tool uses.
 func (s settings) switched(subcommands ...string) (operand value) {
-	for _, earlier := range s.b.steps(s.e) {
-		if earlier.Command == nil || len(earlier.Command.Args) == 0 {
-			continue
-		}
-		line := " " + filepath.Base(earlier.Command.Args[0]) + " " + strings.Join(operands(words(earlier), ""), " ")
+	for _, earlier := range s.b.before(s.e) {
+		line := " " + filepath.Base(earlier.Args[0]) + " " + strings.Join(operands(earlier.Args[1:], ""), " ")
 		for _, subcommand := range subcommands {
 			if _, rest, ok := strings.Cut(line, " "+subcommand+" "); ok {
 				operand = value{rest, "chosen earlier in the call"}
