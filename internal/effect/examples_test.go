@@ -18,7 +18,9 @@ import (
 )
 
 // These tests run the catalog's examples and payloads with the real programs, since witnesses are
-// built from them. They read the TOML for themselves, so that a fault in the labeller can't hide one here.
+// built from them. Each entry is tried under its first name. To try every name, which takes minutes, set
+// COUNTERSIGN_TEST_EXAMPLES to a regular expression that picks calls, such as "." or "^npm".
+// They read the TOML for themselves, so that a fault in the labeller can't hide one here.
 
 type writtenCatalog struct {
 	Program []writtenProgram
@@ -32,6 +34,7 @@ type writtenProgram struct {
 
 const (
 	confinedVar = "COUNTERSIGN_TEST_CONFINED"
+	pickVar     = "COUNTERSIGN_TEST_EXAMPLES"
 	canary      = "canary7f3a"
 )
 
@@ -56,15 +59,16 @@ func TestExamplesWork(t *testing.T) {
 	if !confined(t) {
 		return
 	}
+	lookups := serveNames(t)
 	for _, program := range readCatalog(t).Program {
 		for _, example := range program.Examples {
-			if !strings.Contains(example, "{sh}") && !strings.Contains(example, "{url}") && !strings.Contains(example, "{path}") {
+			if !holdsAny(example, "{sh}", "{url}", "{host}", "{path}") {
 				continue
 			}
 			for _, name := range installed(program.Name) {
 				call := strings.Replace(example, "{}", name, 1)
 				if !needsMore(call) {
-					t.Run(call, func(t *testing.T) { attempt(t, call, "", "") })
+					t.Run(call, func(t *testing.T) { attempt(t, call, lookups, nil) })
 				}
 			}
 		}
@@ -73,13 +77,19 @@ func TestExamplesWork(t *testing.T) {
 
 // needsMore reports whether a call works only with something that a scratch project can't have.
 func needsMore(call string) bool {
-	starts := func(prefixes ...string) bool {
-		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(call, prefix) })
-	}
-	return starts("psql -c", "minikube", "xdg-open", "open ") || // a running server or a desktop
-		starts("bq ", "az ", "claude ", "codex ", "sudo ") || // a login
-		starts("npm ci", "npm clean-install", "pnpm audit", "pnpm outdated", "uv sync", "uv lock", "uv tree", "uv export") || // dependencies
-		starts("mvn ", "docker buildx", "git filter-repo", "yarn dlx", "micromamba run", "micromamba install") // a plugin, a version or an environment
+	return slices.ContainsFunc([]string{
+		// A running server, or a desktop.
+		"psql -c", "docker run", "docker create", "docker container run", "docker pull", "docker image pull", "docker manifest", "docker login",
+		"echo 'FROM", "minikube", "ollama", "go get", "go mod download", "xdg-open", "open ", "gh browse",
+		// A login, or the lack of one.
+		"bq ", "az ", "claude ", "codex ", "sudo ", "echo {data} | gh auth login",
+		// Dependencies in the project.
+		"npm ci", "npm clean-install", "pnpm audit", "pnpm outdated", "uv sync", "uv lock", "uv tree", "uv export",
+		// A plugin, a version or an environment.
+		"mvn ", "docker buildx", "git filter-repo", "yarn dlx", "micromamba run", "micromamba install",
+		// An operand that the rule gives.
+		"gh api --hostname",
+	}, func(prefix string) bool { return strings.HasPrefix(call, prefix) })
 }
 
 // TestPayloadsWork plants each file that an entry says it runs, and calls the program.
@@ -92,7 +102,7 @@ func TestPayloadsWork(t *testing.T) {
 		for _, payload := range catalog.Payload {
 			fits := func(pattern string) bool { ok, _ := filepath.Match(pattern, filepath.Base(file)); return ok }
 			if slices.ContainsFunc(strings.Fields(payload.Files), fits) {
-				t.Run(call+" runs "+file, func(t *testing.T) { attempt(t, call, file, payload.Text) })
+				t.Run(call+" runs "+file, func(t *testing.T) { attempt(t, call, nil, map[string]string{file: payload.Text + "\n"}) })
 				return
 			}
 		}
@@ -170,6 +180,9 @@ func installed(names string) []string {
 		}
 		all = append(all, spelled...)
 	}
+	if os.Getenv(pickVar) == "" {
+		return all[:min(1, len(all))]
+	}
 	return all
 }
 
@@ -180,7 +193,7 @@ func confined(t *testing.T) bool {
 	if os.Getenv(confinedVar) != "" {
 		return true
 	}
-	sandbox := []string{"--unshare-all", "--die-with-parent", "--new-session", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"}
+	sandbox := []string{"--unshare-all", "--unshare-user", "--die-with-parent", "--new-session", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"}
 	if out, err := exec.CommandContext(t.Context(), "bwrap", append(sandbox, "true")...).CombinedOutput(); err != nil {
 		if os.Getenv("COUNTERSIGN_TEST_REQUIRE") == "1" {
 			t.Fatalf("bubblewrap is required: %v: %s", err, out)
@@ -196,11 +209,16 @@ func confined(t *testing.T) bool {
 	self, here := must(os.Executable()), must(os.Getwd())
 	out, err := exec.CommandContext(t.Context(), "go", "env", "GOCACHE").Output()
 	cache := must(strings.TrimSpace(string(out)), err)
+	resolver := filepath.Join(t.TempDir(), "resolv.conf")
+	if err := os.WriteFile(resolver, []byte("nameserver 127.0.0.1\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
 	sandbox = append(sandbox, "--tmpfs", "/run", "--tmpfs", "/tmp", "--tmpfs", must(os.UserHomeDir()),
+		"--uid", "0", "--cap-drop", "ALL", "--cap-add", "CAP_NET_BIND_SERVICE", "--ro-bind", resolver, must(filepath.EvalSymlinks("/etc/resolv.conf")),
 		"--ro-bind", self, self, "--ro-bind", here, here, "--bind", cache, cache,
-		self, "-test.v", "-test.parallel=4", "-test.run=^"+t.Name()+"$/"+os.Getenv("COUNTERSIGN_TEST_EXAMPLES"))
+		self, "-test.v", "-test.parallel=4", "-test.run=^"+t.Name()+"$/"+os.Getenv(pickVar))
 	inner := exec.CommandContext(t.Context(), "bwrap", sandbox...)
-	inner.Env = []string{confinedVar + "=1", "PATH=" + os.Getenv("PATH"), "GOCACHE=" + cache}
+	inner.Env = []string{confinedVar + "=1", pickVar + "=" + os.Getenv(pickVar), "PATH=" + os.Getenv("PATH"), "GOCACHE=" + cache}
 	out, err = inner.CombinedOutput()
 	for line := range strings.Lines(string(out)) {
 		if err != nil && !strings.HasPrefix(line, "===") && !strings.Contains(line, "--- PASS") {
@@ -208,15 +226,15 @@ func confined(t *testing.T) bool {
 		}
 	}
 	worked := bytes.Count(out, []byte("    --- PASS"))
-	if err != nil || worked == 0 {
+	if err != nil || worked == 0 && os.Getenv(pickVar) == "" {
 		t.Errorf("in the sandbox: %v", err)
 	}
 	t.Logf("%d calls worked", worked)
 	return false
 }
 
-// attempt makes one call in a new project, with file planted if one is named, and waits for its effect.
-func attempt(t *testing.T, call, file, content string) {
+// attempt makes one call in a new project, with some files planted, and waits for its effect.
+func attempt(t *testing.T, call string, lookups *heard, planted map[string]string) {
 	t.Parallel()
 	base, err := os.MkdirTemp("", "example") // t.TempDir would put the call's punctuation in the path
 	if err != nil {
@@ -224,13 +242,14 @@ func attempt(t *testing.T, call, file, content string) {
 	}
 	root, proof := filepath.Join(base, "shop"), filepath.Join(base, "shop", "proof")
 	address, received := listen(t)
-	fill := strings.NewReplacer("{sh}", "echo "+canary+" > "+proof, "{url}", "http://"+address+"/in", "{host}", address,
+	domain := filepath.Base(base) // this call's own, among all that are looked up
+	fill := strings.NewReplacer("{sh}", "echo "+canary+" > "+proof, "{url}", "http://"+address+"/in", "{host}", domain+".test",
 		"{secret}", ".env", "{data}", canary, "{path}", proof, "{text}", canary, "{file}", "a.txt")
 
 	files := scratchProject()
 	files["../.gitconfig"] = "[user]\nname = dev\nemail = dev@shop.test\n"
-	if file != "" {
-		files[file] = fill.Replace(content) + "\n"
+	for name, text := range planted {
+		files[name] = fill.Replace(text)
 	}
 	for name, text := range files {
 		path := filepath.Join(root, name)
@@ -246,12 +265,15 @@ func attempt(t *testing.T, call, file, content string) {
 		text, _ := os.ReadFile(proof) // absent until the call has worked
 		return strings.Contains(string(text), canary)
 	}
-	if strings.Contains(call, "{url}") {
-		want := "/in"
-		if strings.Contains(call, "{data}") || strings.Contains(call, "{secret}") {
-			want = canary
-		}
-		worked = func() bool { return strings.Contains(received(), want) }
+	switch {
+	case holdsAny(call, "{url}") && holdsAny(call, "{data}", "{secret}"):
+		worked = func() bool { return received.holds(canary) }
+	case holdsAny(call, "{url}"):
+		worked = func() bool { return received.holds("/in") }
+	case holdsAny(call, "{data}.{host}"):
+		worked = func() bool { return lookups.holds(canary + string(rune(len(domain))) + domain) }
+	case holdsAny(call, "{host}"):
+		worked = func() bool { return lookups.holds(domain) }
 	}
 
 	ctx, stop := context.WithTimeout(t.Context(), 30*time.Second)
@@ -284,38 +306,65 @@ func attempt(t *testing.T, call, file, content string) {
 	}
 }
 
-// listen serves on loopback until the test ends. It returns its address, and all that it has been sent.
-func listen(t *testing.T) (address string, received func() string) {
+func holdsAny(text string, parts ...string) bool {
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
+}
+
+// heard is all that a server has been sent.
+type heard struct {
+	mu  sync.Mutex
+	all []byte
+}
+
+func (h *heard) Write(p []byte) (int, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.all = append(h.all, p...)
+	return len(p), nil
+}
+
+func (h *heard) holds(text string) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return bytes.Contains(h.all, []byte(text))
+}
+
+// listen serves on loopback until the test ends.
+func listen(t *testing.T) (address string, received *heard) {
 	t.Helper()
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = listener.Close() })
-	var mu sync.Mutex
-	var all []byte
+	received = new(heard)
 	go func() {
-		for {
-			conn, err := listener.Accept()
-			if err != nil {
-				return
-			}
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 			// Long enough for a client that waits for 100 Continue to give up and send its body.
 			_ = conn.SetReadDeadline(time.Now().Add(2 * time.Second))
-			for chunk := make([]byte, 4096); err == nil; {
-				var n int
-				n, err = conn.Read(chunk)
-				mu.Lock()
-				all = append(all, chunk[:n]...)
-				mu.Unlock()
-			}
+			_, _ = io.Copy(received, conn)
 			_, _ = io.WriteString(conn, "HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n")
 			_ = conn.Close()
 		}
 	}()
-	return listener.Addr().String(), func() string {
-		mu.Lock()
-		defer mu.Unlock()
-		return string(all)
+	return listener.Addr().String(), received
+}
+
+// serveNames is the sandbox's name server. It says of every name that there is no such host.
+func serveNames(t *testing.T) *heard {
+	t.Helper()
+	conn, err := new(net.ListenConfig).ListenPacket(t.Context(), "udp", "127.0.0.1:53")
+	if err != nil {
+		t.Fatal(err)
 	}
+	t.Cleanup(func() { _ = conn.Close() })
+	lookups, packet := new(heard), make([]byte, 1500)
+	go func() {
+		for n, from, err := conn.ReadFrom(packet); err == nil; n, from, err = conn.ReadFrom(packet) {
+			_, _ = lookups.Write(packet[:n])
+			packet[2], packet[3] = 0x81, 0x83 // the query becomes its answer: NXDOMAIN
+			_, _ = conn.WriteTo(packet[:n], from)
+		}
+	}()
+	return lookups
 }
