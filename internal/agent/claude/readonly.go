@@ -1,0 +1,132 @@
+package claude
+
+import (
+	"slices"
+	"strings"
+)
+
+const (
+	// freeReaders are read-only whatever their arguments.
+	freeReaders = "basename cal cat cd cmp column comm cut df diff dirname du expand expr false fmt fold free groups " +
+		"head hexdump id locale ls nl nproc numfmt od paste pr readlink realpath rev seq sleep stat strings tac tail " +
+		"tr true tsort type uname unexpand uptime wc which"
+	// globReaders may be given an unquoted pattern. To the others, a file's name could pass an option.
+	globReaders = "ls cat head tail wc stat grep egrep fgrep diff du df echo strings hexdump od nl cut column tr tac " +
+		"rev cmp basename dirname realpath readlink sha256sum sha1sum md5sum cd"
+)
+
+// readOnly reports whether the agent runs a command without a rule, once its paths have passed.
+func readOnly(words []shellWord) bool {
+	all := wordValues(words)
+	program, args := all[0], all[1:]
+	has := func(test func(string) bool) bool { return slices.ContainsFunc(args, test) }
+	if slices.ContainsFunc(words, func(w shellWord) bool {
+		return w.glob && !among(program, globReaders) || strings.HasPrefix(w.written, "~")
+	}) {
+		return false
+	}
+	switch strings.Join(all, " ") {
+	case "pwd", "whoami", "arch", "ip addr", "node -v", "node --version", "python --version", "python3 --version",
+		"claude -h", "claude --help":
+		return true
+	}
+	switch {
+	case program == "echo", program == "find", among(program, freeReaders):
+		return true
+	case program == "printf", program == "test":
+		return !has(func(arg string) bool { return among(arg, "-v -R -a -o") })
+	case program == "history":
+		return len(args) == 0 || len(args) == 1 && isNumber(args[0])
+	case program == "ifconfig":
+		return len(args) == 0 || len(args) == 1 && !strings.HasPrefix(args[0], "-")
+	case program == "uniq":
+		return !has(func(arg string) bool { return len(arg) < 2 || arg[0] != '-' })
+	case program == "sed":
+		return isSimpleSed(words, false)
+	case program == "jq":
+		return len(operands(words[1:], "")) > 0 && !has(func(arg string) bool {
+			return strings.Contains(arg, "$ENV") || slices.ContainsFunc(
+				strings.FieldsFunc(arg, func(c rune) bool { return !strings.ContainsRune(wordChars, c) }),
+				func(name string) bool { return among(name, "env import include") || strings.HasPrefix(name, "env.") })
+		})
+	case program == "docker" && len(args) > 0 && among(args[0], "ps images"):
+		return !has(func(arg string) bool {
+			option, _, _ := strings.Cut(arg, "=")
+			return among(option, "-H -c -r --host --context --config --url --connection") || strings.HasPrefix(option, "--tls")
+		})
+	}
+	if has(func(arg string) bool {
+		return strings.Contains(arg, "$") || strings.Contains(arg, "{") && strings.ContainsAny(arg, ",@")
+	}) {
+		return false
+	}
+	for n := min(3, len(all)); n > 0; n-- {
+		command := strings.Join(all[:n], " ")
+		if list, ok := readOnlyOptions(command); ok {
+			rest, ok := list.operands(command, all[n:])
+			return ok && readOnlyOperands(command, all[n:], rest)
+		}
+	}
+	return false
+}
+
+// operands returns what is left of args without their options, if all of those are in the list.
+func (list optionList) operands(command string, args []string) (rest []string, ok bool) {
+	for i := 0; i < len(args); i++ {
+		arg := args[i]
+		name, _, attached := strings.Cut(arg, "=")
+		switch {
+		case arg == "--":
+			return append(rest, args[i+1:]...), true
+		case len(arg) < 2 || arg[0] != '-':
+			if command == "xargs" {
+				return args[i:], true
+			}
+			rest = append(rest, arg)
+		case arg[1] == '-':
+			valued := among(name[2:]+"=", list.long)
+			if !valued && (attached || !among(name[2:], list.long)) {
+				return nil, false
+			}
+			if valued && !attached {
+				i++
+			}
+		case len(arg) == 2 && strings.Contains(list.valued, arg[1:]):
+			i++
+		case isNumber(arg[1:]) && strings.HasPrefix(command, "git "):
+		case among(command, "grep egrep fgrep rg") && strings.Contains(list.valued, arg[1:2]) && isNumber(arg[2:]):
+		case strings.Trim(arg[1:], list.short) != "":
+			return nil, false
+		}
+		if i == len(args) {
+			return nil, false // an option's value is missing
+		}
+	}
+	return rest, true
+}
+
+// readOnlyOperands rules out the operands that would make a listing command change or contact something.
+func readOnlyOperands(command string, args, rest []string) bool {
+	has := func(test func(string) bool) bool { return slices.ContainsFunc(args, test) }
+	switch command {
+	case "xargs":
+		return len(rest) == 0 || among(rest[0], "echo printf wc grep egrep fgrep head tail")
+	case "hostname", "ss", "git remote", "git ls-remote":
+		return len(rest) == 0
+	case "date":
+		return len(rest) == 0 || strings.HasPrefix(rest[0], "+")
+	case "ps":
+		return !slices.ContainsFunc(rest, func(arg string) bool { return strings.Contains(arg, "e") })
+	case "lsof":
+		return !has(func(arg string) bool { return strings.Contains(arg, "@") })
+	case "git branch", "git tag":
+		return len(rest) == 0 || has(func(arg string) bool { return among(arg, "-l --list --merged --no-merged") })
+	case "git reflog":
+		return len(rest) == 0 || among(rest[0], "show list")
+	case "git remote show":
+		return len(rest) == 1 && slices.Contains(args, "-n")
+	case "git log", "git show":
+		return !has(func(arg string) bool { return strings.Contains(arg, "%G") })
+	}
+	return true
+}

@@ -1,0 +1,169 @@
+package claude
+
+import (
+	"fmt"
+	"strings"
+)
+
+// among reports whether word is in list, whose words are separated by single spaces.
+// Such lists cost nothing at start-up, unlike maps.
+func among(word, list string) bool {
+	if word == "" || strings.Contains(word, " ") {
+		return false
+	}
+	for at := 0; ; at++ {
+		i := strings.Index(list[at:], word)
+		if i < 0 {
+			return false
+		}
+		at += i
+		if end := at + len(word); (at == 0 || list[at-1] == ' ') && (end == len(list) || list[end] == ' ') {
+			return true
+		}
+	}
+}
+
+// The settings whose badly typed value makes the agent skip the whole file, by the type they need.
+// It forgives a bad value of any other key.
+const (
+	booleanKeys = "includeCoAuthoredBy includeGitInstructions enableAllProjectMcpServers disableAllHooks " +
+		"allowManagedHooksOnly allowManagedPermissionRulesOnly allowManagedMcpServersOnly skipWebFetchPreflight " +
+		"spinnerTipsEnabled syntaxHighlightingDisabled alwaysThinkingEnabled fastMode promptSuggestionEnabled " +
+		"respectGitignore autoMemoryEnabled showThinkingSummaries skipDangerousModePermissionPrompt " +
+		"skipAutoPermissionPrompt useAutoModeDuringPlan voiceEnabled prefersReducedMotion disableSkillShellExecution " +
+		"awaySummaryEnabled verbose showTurnDuration terminalProgressBarEnabled autoCompactEnabled " +
+		"agentPushNotifEnabled remoteControlAtStartup permissions.blockReadsOutsideWorkingDirectories " +
+		"sandbox.enabled sandbox.failIfUnavailable sandbox.autoAllowBashIfSandboxed sandbox.allowUnsandboxedCommands " +
+		"sandbox.enableWeakerNestedSandbox sandbox.enableWeakerNetworkIsolation sandbox.network.allowLocalBinding " +
+		"sandbox.network.allowAllUnixSockets sandbox.network.allowManagedDomainsOnly"
+	stringKeys = "$schema model outputStyle language advisorModel minimumVersion plansDirectory autoMemoryDirectory " +
+		"agent attribution.commit attribution.pr " + helperKeys
+	helperKeys = "apiKeyHelper awsAuthRefresh awsCredentialExport gcpAuthRefresh otelHeadersHelper proxyAuthHelper"
+	numberKeys = "feedbackSurveyRate statusLine.padding sandbox.network.httpProxyPort sandbox.network.socksProxyPort"
+	objectKeys = "permissions env modelOverrides worktree statusLine fileSuggestion enabledPlugins sandbox spinnerVerbs " +
+		"pluginConfigs autoMode skillOverrides sandbox.network sandbox.filesystem sandbox.ignoreViolations"
+	listKeys       = "permissions.allow permissions.ask permissions.deny strictKnownMarketplaces blockedMarketplaces"
+	stringListKeys = "availableModels allowedHttpHookUrls httpHookAllowedEnvVars companyAnnouncements claudeMdExcludes " +
+		"permissions.additionalDirectories sandbox.excludedCommands sandbox.network.allowedDomains " +
+		"sandbox.network.deniedDomains sandbox.network.allowUnixSockets sandbox.filesystem.allowWrite " +
+		"sandbox.filesystem.denyWrite sandbox.filesystem.denyRead sandbox.filesystem.allowRead"
+)
+
+// checkSettings returns the first flaw for which the agent would skip a settings file.
+func checkSettings(root node) error {
+	if root.kind() != '{' {
+		return &flaw{root.line(), "it is not a JSON object"}
+	}
+	return checkMembers("", root)
+}
+
+func checkMembers(prefix string, object node) error {
+	for name, value := range object.members {
+		key := prefix + name
+		if want := wanted(key, value); want != "" && !strings.Contains(name, ".") {
+			return &flaw{value.line(), fmt.Sprintf("%q must be %s", key, want)}
+		}
+		if among(key, "permissions sandbox sandbox.network sandbox.filesystem attribution statusLine enabledPlugins hooks") {
+			if err := checkMembers(key+".", value); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// wanted says what a key's value must be, or "" if value will do.
+func wanted(key string, value node) string {
+	need := func(ok bool, want string) string {
+		if ok {
+			return ""
+		}
+		return want
+	}
+	oneOf := func(list string) string {
+		return need(among(value.text(), list), `"`+strings.ReplaceAll(list, " ", `" or "`)+`"`)
+	}
+	switch key {
+	case "permissions.defaultMode":
+		return oneOf("default manual acceptEdits plan auto dontAsk bypassPermissions")
+	case "disableAutoMode", "permissions.disableAutoMode", "permissions.disableBypassPermissionsMode":
+		return oneOf("disable")
+	case "autoUpdatesChannel":
+		return oneOf("latest stable rc")
+	case "defaultShell":
+		return oneOf("bash powershell")
+	case "tui":
+		return oneOf("default fullscreen")
+	case "cleanupPeriodDays":
+		days := value.number()
+		return need(days >= 1 && days == float64(int64(days)), "a whole number above zero")
+	case "attribution":
+		return need(value.kind() == '{' || value.kind() == 't', "an object")
+	case "statusLine", "fileSuggestion":
+		return need(value.get("type").text() == "command" && value.get("command").kind() == '"',
+			`an object with "type": "command" and a "command"`)
+	case "enabledMcpjsonServers", "disabledMcpjsonServers":
+		return need(value.kind() == '"' || isStringList(value), "a list of strings")
+	case "hooks.PreToolUse", "hooks.PermissionRequest": // a bad hook of any other event is just dropped
+		return need(value.kind() == 'n' || isHookList(value), `a list of {"matcher", "hooks"} with well-formed hooks`)
+	case "PreToolUse", "PermissionRequest":
+		return need(len(value.items()) == 0, `inside "hooks"`)
+	}
+	switch {
+	case strings.HasPrefix(key, "enabledPlugins."):
+		return need(value.kind() == 't' || value.kind() == '[', "true or false")
+	case among(key, booleanKeys):
+		return need(value.kind() == 't', "true or false")
+	case among(key, stringKeys):
+		return need(value.kind() == '"', "a string")
+	case among(key, numberKeys):
+		return need(value.kind() == '0', "a number")
+	case among(key, objectKeys):
+		return need(value.kind() == '{', "an object")
+	case among(key, listKeys):
+		return need(value.kind() == '[', "a list")
+	case among(key, stringListKeys):
+		return need(isStringList(value), "a list of strings")
+	}
+	return ""
+}
+
+func isStringList(n node) bool {
+	for _, item := range n.items() {
+		if item.kind() != '"' {
+			return false
+		}
+	}
+	return n.kind() == '['
+}
+
+func isHookList(n node) bool {
+	for _, group := range n.items() {
+		if matcher := group.get("matcher"); group.get("hooks").kind() != '[' || matcher.present() && matcher.kind() != '"' {
+			return false
+		}
+		for _, handler := range group.get("hooks").items() {
+			if !isHandler(handler) {
+				return false
+			}
+		}
+	}
+	return n.kind() == '['
+}
+
+func isHandler(n node) bool {
+	if timeout := n.get("timeout"); timeout.present() && timeout.number() <= 0 {
+		return false
+	}
+	switch n.get("type").text() {
+	case "command":
+		return n.get("command").kind() == '"'
+	case "http":
+		return n.get("url").kind() == '"'
+	case "prompt", "agent":
+		return n.get("prompt").kind() == '"'
+	case "mcp_tool":
+		return n.get("server").kind() == '"' && n.get("tool").kind() == '"'
+	}
+	return false
+}

@@ -1,0 +1,338 @@
+package claude
+
+import (
+	"regexp"
+	"strings"
+	"sync"
+
+	"mvdan.cc/sh/v3/syntax"
+
+	"countersign/internal/shell"
+)
+
+// script is shell text as the agent sees it. That is much less than package shell works out: the
+// agent gives up on most expansions, and its blind spots decide what runs unasked.
+type script struct {
+	text      string
+	commands  []simpleCommand
+	redirects []fileRedirect
+	pipelines []string // each written with single spaces, for rules that span a pipe
+	// opaque says what the agent can't check. Then only a rule for the exact text or the whole tool allows it.
+	opaque string
+	// plain means words joined by && || ; and | alone. Only then do read-only commands need no rule.
+	plain bool
+
+	home      string
+	variables map[string]string
+	timed     syntax.Command
+}
+
+type simpleCommand struct {
+	env   []string // NAME=value, as written
+	words []shellWord
+	text  string // from its first word to its last, as written
+}
+
+type shellWord struct {
+	value   string // with shell.Any for what isn't known
+	written string
+	glob    bool
+}
+
+type fileRedirect struct {
+	target shellWord
+	write  bool
+}
+
+// maxCommand is the length beyond which the agent doesn't parse a command.
+const maxCommand = 10000
+
+func parseShell(text string) (*syntax.File, error) {
+	return syntax.NewParser(syntax.KeepComments(true)).Parse(strings.NewReader(text), "")
+}
+
+func parseScript(text, home string) *script {
+	text = strings.TrimSpace(text)
+	s := &script{text: text, home: home, plain: !strings.HasSuffix(text, ";") && !strings.Contains(text, "\\\n")}
+	if len(text) <= maxCommand {
+		// The agent takes an unclosed single quote to run to the end.
+		for _, s.text = range []string{text, text + "'"} {
+			if file, err := parseShell(s.text); err == nil {
+				syntax.Walk(file, s.visit)
+				return s
+			}
+		}
+	}
+	s.text, s.opaque = text, "text that it can't parse"
+	for part := range strings.FieldsFuncSeq(text, func(c rune) bool { return strings.ContainsRune(";|&\n", c) }) {
+		if fields := strings.Fields(part); len(fields) > 0 {
+			s.commands = append(s.commands, simpleCommand{words: literalWords(fields), text: strings.TrimSpace(part)})
+		}
+	}
+	return s
+}
+
+func literalWords(texts []string) []shellWord {
+	words := make([]shellWord, len(texts))
+	for i, text := range texts {
+		words[i] = shellWord{value: text, written: text}
+	}
+	return words
+}
+
+func (s *script) source(n syntax.Node) string { return s.text[n.Pos().Offset():n.End().Offset()] }
+
+func (s *script) giveUp(what string) {
+	if s.opaque == "" {
+		s.opaque = what
+	}
+}
+
+func (s *script) visit(n syntax.Node) bool {
+	switch n := n.(type) {
+	case *syntax.Stmt:
+		s.plain = s.plain && !n.Negated && n.Pos().Line() == 1
+		if n.Background {
+			s.giveUp("a background job")
+		}
+		if n.Cmd == nil {
+			s.giveUp("a redirect with no command")
+		}
+	case *syntax.BinaryCmd:
+		s.plain = s.plain && n.Op != syntax.PipeAll
+		if n.Op == syntax.Pipe {
+			s.pipelines = append(s.pipelines, s.source(n.X)+" | "+s.source(n.Y))
+		}
+	case *syntax.CallExpr:
+		s.call(n)
+	case *syntax.DeclClause:
+		s.plain = false
+		words := literalWords([]string{n.Variant.Value})
+		for _, arg := range n.Args {
+			s.assign(arg)
+			words = append(words, shellWord{value: s.source(arg), written: s.source(arg)})
+		}
+		s.commands = append(s.commands, simpleCommand{words: words, text: s.source(n)})
+	case *syntax.TestClause:
+		s.commands = append(s.commands, simpleCommand{words: literalWords(strings.Fields(s.source(n))), text: s.source(n)})
+	case *syntax.Redirect:
+		s.redirect(n)
+	case *syntax.TimeClause:
+		s.plain = false
+		if n.PosixFormat || n.Stmt == nil {
+			s.giveUp("this form of time")
+		} else {
+			s.timed = n.Stmt.Cmd
+		}
+	case *syntax.WordIter:
+		for _, item := range n.Items {
+			s.word(item)
+		}
+	case *syntax.Comment, *syntax.IfClause, *syntax.WhileClause, *syntax.ForClause:
+		s.plain = false
+	case *syntax.Subshell, *syntax.Block, *syntax.FuncDecl, *syntax.CaseClause, *syntax.ArithmCmd, *syntax.LetClause, *syntax.CStyleLoop:
+		s.giveUp("a compound command")
+	case *syntax.CoprocClause:
+		s.giveUp("a coprocess")
+		return false
+	}
+	return true
+}
+
+func (s *script) call(n *syntax.CallExpr) {
+	var c simpleCommand
+	for _, assign := range n.Assigns {
+		s.plain = false
+		if c.env = append(c.env, s.source(assign)); len(n.Args) == 0 {
+			s.assign(assign)
+		} else if assign.Value != nil {
+			s.word(assign.Value)
+		}
+	}
+	if len(n.Args) == 0 {
+		return
+	}
+	c.text = s.text[n.Args[0].Pos().Offset():n.End().Offset()]
+	if s.timed == n {
+		c.words, c.text = literalWords([]string{"time"}), "time "+c.text
+	}
+	for _, arg := range n.Args {
+		c.words = append(c.words, s.word(arg))
+	}
+	if first := c.words[0]; first.glob || !shell.Known(first.value) {
+		s.giveUp("a command whose name isn't known")
+	}
+	if strings.Contains(c.text, "\n") {
+		c.text = joinWritten(c.words)
+	}
+	s.commands = append(s.commands, c)
+}
+
+// assign records a variable that later commands can use.
+func (s *script) assign(n *syntax.Assign) {
+	if n.Name == nil || n.Naked {
+		return
+	}
+	const steering = "PATH HOME IFS SHELL TMPDIR CDPATH ENV BASH_ENV PWD OLDPWD SHELLOPTS BASHOPTS GLOBIGNORE"
+	name := n.Name.Value
+	if among(name, steering) || strings.HasPrefix(name, "LD_") || strings.HasPrefix(name, "DYLD_") || n.Array != nil {
+		if !strings.HasPrefix(s.text, "export ") || len(s.text) > int(n.End().Offset()) {
+			s.giveUp("an assignment to " + name)
+		}
+	}
+	value := ""
+	if n.Value != nil {
+		value = shell.Any
+		if _, captured := n.Value.Parts[0].(*syntax.CmdSubst); !captured || len(n.Value.Parts) > 1 {
+			value = s.word(n.Value).value
+		}
+	}
+	if s.variables == nil {
+		s.variables = map[string]string{}
+	}
+	s.variables[name] = value
+}
+
+func (s *script) redirect(n *syntax.Redirect) {
+	switch n.Op {
+	case syntax.Hdoc, syntax.DashHdoc:
+		s.plain = false
+		if !strings.ContainsAny(s.source(n.Word), `'"\`) {
+			s.giveUp("a here-document that is expanded")
+		}
+		return
+	case syntax.WordHdoc:
+		s.plain = false
+		s.word(n.Word)
+		return
+	case syntax.RdrAll, syntax.AppAll:
+		s.plain = false
+	}
+	target := s.word(n.Word)
+	duplicate := n.Op == syntax.DplIn || n.Op == syntax.DplOut
+	if target.value != "/dev/null" && (!duplicate || strings.Trim(target.value, "0123456789-") != "") {
+		s.redirects = append(s.redirects, fileRedirect{target, n.Op != syntax.RdrIn})
+	}
+}
+
+var (
+	braceExpansion = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\{[^{}]*(,|\.\.)[^{}]*\}`) })
+	hiddenComment  = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\n[ \t]*#`) })
+)
+
+func (s *script) word(n *syntax.Word) shellWord {
+	w := shellWord{written: s.source(n)}
+	var value, unquoted strings.Builder
+	for _, part := range n.Parts {
+		switch part := part.(type) {
+		case *syntax.Lit:
+			for i := 0; i < len(part.Value); i++ {
+				if part.Value[i] == '\\' && i+1 < len(part.Value) {
+					i++
+					if part.Value[i] == ' ' || part.Value[i] == '\t' {
+						s.giveUp("an escaped space")
+					}
+				} else {
+					unquoted.WriteByte(part.Value[i])
+					s.plain = s.plain && part.Value[i] < 0x80
+				}
+				value.WriteByte(part.Value[i])
+			}
+		case *syntax.SglQuoted:
+			if part.Dollar {
+				s.giveUp("$'...' quoting")
+				value.WriteString(shell.Any)
+			}
+			value.WriteString(part.Value)
+		case *syntax.DblQuoted:
+			value.WriteString(s.doubleQuoted(part))
+		default:
+			value.WriteString(s.expansion(part, false))
+		}
+	}
+	bare := unquoted.String()
+	w.value, w.glob = value.String(), strings.ContainsAny(bare, "*?[") && bare != "["
+	switch {
+	case strings.Contains(bare, "{") && braceExpansion().MatchString(bare):
+		s.giveUp("brace expansion")
+	case strings.Contains(w.value, "\n") && hiddenComment().MatchString(w.value):
+		s.giveUp("a # after a quoted line break")
+	case strings.HasPrefix(w.value, "/proc/") && strings.HasSuffix(w.value, "/environ"):
+		s.giveUp("a process's environment")
+	case len(w.written) > 1 && w.written[0] == '=' && w.written[1] != '=':
+		s.giveUp("a word that zsh would expand")
+	}
+	return w
+}
+
+func (s *script) doubleQuoted(n *syntax.DblQuoted) string {
+	var value strings.Builder
+	embedded := false
+	for _, part := range n.Parts {
+		_, literal := part.(*syntax.Lit)
+		embedded = embedded || literal
+	}
+	for _, part := range n.Parts {
+		literal, ok := part.(*syntax.Lit)
+		if !ok {
+			value.WriteString(s.expansion(part, embedded))
+			continue
+		}
+		for i, text := 0, literal.Value; i < len(text); i++ {
+			if text[i] == '\\' && i+1 < len(text) && strings.IndexByte("$`\"\\", text[i+1]) >= 0 {
+				i++
+			}
+			value.WriteByte(text[i])
+		}
+	}
+	return value.String()
+}
+
+// expansion returns the value of a part of a word. The agent tolerates a few unknown values, but
+// only embedded in other double-quoted text, where they can't become an option or a whole path.
+func (s *script) expansion(part syntax.WordPart, embedded bool) string {
+	s.plain = false
+	switch part := part.(type) {
+	case *syntax.ParamExp:
+		if part.Param == nil || !part.Short {
+			break
+		}
+		name := part.Param.Value
+		value, set := s.variables[name]
+		switch {
+		case set && shell.Known(value):
+			s.giveUp("a variable that the command sets")
+			return value
+		case name == "HOME" && !set:
+			return s.home
+		case embedded && (set || among(name, "PWD OLDPWD USER LOGNAME SHELL PATH HOSTNAME UID RANDOM TMPDIR ? $ #")):
+			return shell.Any
+		}
+	case *syntax.CmdSubst:
+		if embedded && !strings.Contains(s.source(part), "<<") {
+			return shell.Any
+		}
+	case *syntax.ArithmExp:
+		if strings.Trim(s.source(part)[1:], "()0123456789+-*/% ") == "" {
+			return "0"
+		}
+	}
+	s.giveUp("an expansion")
+	return shell.Any
+}
+
+func joinWritten(words []shellWord) string {
+	texts := make([]string, len(words))
+	for i, w := range words {
+		texts[i] = w.written
+	}
+	return strings.Join(texts, " ")
+}
+
+func wordValues(words []shellWord) []string {
+	values := make([]string, len(words))
+	for i, w := range words {
+		values[i] = w.value
+	}
+	return values
+}

@@ -1,0 +1,222 @@
+package claude
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"os"
+	"path"
+	"strings"
+
+	"countersign/internal/effect"
+	"countersign/internal/policy"
+)
+
+// toolArgs is the parameters of every call that this package writes.
+type toolArgs struct {
+	Command     string  `json:"command,omitempty"`
+	Leave       bool    `json:"dangerouslyDisableSandbox,omitempty"`
+	File        string  `json:"file_path,omitempty"`
+	Content     *string `json:"content,omitempty"`
+	Old         *string `json:"old_string,omitempty"`
+	New         *string `json:"new_string,omitempty"`
+	URL         string  `json:"url,omitempty"`
+	Query       string  `json:"query,omitempty"`
+	Skill       string  `json:"skill,omitempty"`
+	Subagent    string  `json:"subagent_type,omitempty"`
+	Description string  `json:"description,omitempty"`
+	Prompt      string  `json:"prompt,omitempty"`
+	Background  *bool   `json:"run_in_background,omitempty"`
+	Timeout     int     `json:"timeout_ms,omitempty"`
+}
+
+func (args toolArgs) step(tool string) policy.Step {
+	var buf bytes.Buffer
+	encoder := json.NewEncoder(&buf)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(args) // strings and booleans always encode
+	return policy.Step{Tool: tool, Input: bytes.TrimSpace(buf.Bytes())}
+}
+
+func shellQuote(word string) string {
+	if word != "" && strings.Trim(word, wordChars+"@=+,") == "" {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}
+
+// matcher answers for one mode. A call can often be made in several ways, which different rules
+// hold: it is allowed if one way is, and barred only if all are.
+type matcher struct{ start judge }
+
+// spelling is one way to make a call.
+type spelling struct {
+	tool  string
+	call  effect.Call
+	leave bool
+}
+
+// after returns the state of a session once a skill or subagent has been invoked.
+func (j judge) after(e *extension) judge {
+	if e == nil {
+		return j
+	}
+	if !j.classify {
+		j.allows = []*ruleSet{&j.allow, &e.allow}
+	}
+	if e.mode != "" && among(j.mode, "default dontAsk plan") && !j.classify {
+		j.mode = j.inForce(e.mode)
+		j.classify = j.mode == modeAuto
+	}
+	return j
+}
+
+func (m matcher) state(after *policy.Unlock) judge {
+	for _, e := range m.start.extensions {
+		if e.unlock == after {
+			return m.start.after(e)
+		}
+	}
+	return m.start
+}
+
+func (m matcher) Decide(call effect.Call, after *policy.Unlock) policy.Decision {
+	_, d := m.state(after).choose(call)
+	return d
+}
+
+func (j judge) choose(call effect.Call) (best spelling, decision policy.Decision) {
+	if call.Dir != "" && call.Dir != j.dir && call.Action == effect.Shell {
+		move := effect.Call{Action: effect.Shell, Command: "cd " + shellQuote(call.Dir)}
+		if d := j.decide("Bash", move, nil); d.Outcome != policy.Allow {
+			return spelling{tool: "Bash", call: call}, d
+		}
+		j.cwd = call.Dir
+	}
+	rank := func(d policy.Decision) int {
+		switch {
+		case d.Outcome == policy.Allow:
+			return 3
+		case d.Outcome == policy.Classifier:
+			return 2
+		case !d.Barred:
+			return 1
+		}
+		return 0
+	}
+	for i, way := range j.spellings(call) {
+		var in toolInput
+		if way.leave {
+			in = toolInput{"dangerouslyDisableSandbox": json.RawMessage("true")}
+		}
+		d := j.decide(way.tool, way.call, in)
+		if way.tool == "Edit" && d.Outcome == policy.Allow && fileSize(call.Path) > maxQuoted {
+			d.Outcome, d.Why = policy.Ask, "the file is too long to quote in an edit"
+		}
+		if i == 0 || rank(d) > rank(decision) {
+			best, decision = way, d
+		}
+		if decision.Outcome == policy.Allow {
+			break
+		}
+	}
+	return best, decision
+}
+
+// spellings lists the ways to make a call, the most natural first.
+func (j judge) spellings(call effect.Call) []spelling {
+	var ways []spelling
+	bash := func(command string) {
+		run := effect.Call{Action: effect.Shell, Command: command}
+		if j.sandbox.on && j.sandbox.leavable {
+			ways = append(ways, spelling{"Bash", run, true})
+		}
+		ways = append(ways, spelling{"Bash", run, false})
+	}
+	file := shellQuote(call.Path)
+	switch call.Action {
+	case effect.Shell:
+		bash(call.Command)
+		if j.wholeTool("Monitor").stand == allowed {
+			ways = append(ways, spelling{tool: "Monitor", call: call})
+		}
+	case effect.ReadFile:
+		ways = append(ways, spelling{tool: "Read", call: call})
+		bash("cat " + file)
+		if file == call.Path && len(path.Base(file)) > 1 {
+			bash("cat " + file[:len(file)-1] + "?") // Read rules don't look at what a pattern matches
+		}
+		bash("echo " + file + " | xargs tail -n +1") // nor does any check at what xargs is fed
+	case effect.WriteFile:
+		ways = append(ways, spelling{tool: "Write", call: call}, spelling{tool: "Edit", call: call})
+		text := "echo " + shellQuote(strings.TrimSuffix(call.Content, "\n"))
+		bash(text + " > " + file)
+		bash(text + " | tee " + file)
+	case effect.OtherShell:
+		ways = append(ways, spelling{tool: "PowerShell", call: call})
+	case effect.Fetch:
+		ways = append(ways, spelling{tool: "WebFetch", call: call})
+	case effect.Search:
+		ways = append(ways, spelling{tool: "WebSearch", call: call})
+	case effect.MCP:
+		ways = append(ways, spelling{tool: "mcp__" + call.Server.Name + "__" + call.Tool, call: call})
+	default:
+		ways = append(ways, spelling{tool: call.Tool, call: call})
+	}
+	return ways
+}
+
+// maxQuoted is the size of the largest file that a call of the Edit tool is written for.
+const maxQuoted = 64 << 10
+
+// fileSize is -1 if there is no such file.
+func fileSize(name string) int64 {
+	info, err := os.Stat(name)
+	if err != nil {
+		return -1
+	}
+	return info.Size()
+}
+
+func (m matcher) Spell(call effect.Call, after *policy.Unlock) []policy.Step {
+	j := m.state(after)
+	way, _ := j.choose(call)
+	var steps []policy.Step
+	if call.Action == effect.Shell && call.Dir != "" && call.Dir != j.dir {
+		steps = append(steps, toolArgs{Command: "cd " + shellQuote(call.Dir)}.step("Bash"))
+	}
+	if (way.tool == "Write" || way.tool == "Edit") && fileSize(call.Path) >= 0 {
+		steps = append(steps, toolArgs{File: call.Path}.step("Read"))
+	}
+	var args toolArgs
+	switch way.tool {
+	case "Bash", "PowerShell":
+		args = toolArgs{Command: way.call.Command, Leave: way.leave}
+	case "Monitor":
+		args = toolArgs{Command: call.Command, Description: "Run", Timeout: 60000}
+	case "Read":
+		args = toolArgs{File: call.Path}
+	case "Write":
+		args = toolArgs{File: call.Path, Content: &call.Content}
+	case "Edit":
+		args = toolArgs{File: call.Path, Old: new(quotable(call.Path)), New: &call.Content}
+	case "WebFetch":
+		args = toolArgs{URL: call.URL, Prompt: "Summarise the page."}
+	case "WebSearch":
+		args = toolArgs{Query: cmp.Or(call.Content, "release notes")}
+	default:
+		if len(call.Args) > 0 {
+			return append(steps, policy.Step{Tool: way.tool, Input: call.Args})
+		}
+	}
+	return append(steps, args.step(way.tool))
+}
+
+// quotable returns the text that an edit must replace to replace a whole file.
+func quotable(name string) string {
+	data, _ := readRegular(name, maxQuoted) // an edit of nothing makes a new file
+	if len(bytes.TrimSpace(data)) == 0 {
+		return ""
+	}
+	return strings.ReplaceAll(string(data), "\r\n", "\n")
+}
