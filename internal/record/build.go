@@ -93,7 +93,8 @@ func (b *builder) subjects() []effect.Effect {
 	for i, e := range slices.Concat(b.Held, others) {
 		if e.Kind == effect.Irreversible && e.Scope == effect.Branch { // the push is what there is to describe
 			if at := slices.IndexFunc(others, func(push effect.Effect) bool {
-				return push.Ref != nil && push.Command == e.Command && (push.Target == e.Target || push.Ref.Remote == e.Target)
+				return push.Ref != nil && push.Command == e.Command &&
+					(push.Target == e.Target || push.Ref.Remote == e.Target && b.Boundary.Protected(push.Target))
 			}); at >= 0 {
 				e = others[at]
 			}
@@ -141,6 +142,9 @@ func (b *builder) describe(subjects []effect.Effect) {
 			b.destroy(slices.DeleteFunc(slices.Clone(subjects), func(other effect.Effect) bool { return !alike(other) }))
 		default:
 			b.effect(e)
+			if e.Kind == effect.Irreversible { // if it found no target, the folder is what decides it
+				b.askFolder()
+			}
 		}
 	}
 	if len(rest) > 0 {

@@ -71,6 +71,10 @@ func (s section) askFiles(name string, paths []string) {
 	}
 }
 
+func (b *builder) askFolder() {
+	b.ask("the name of the folder that it runs in", "in "+b.r.Dir, filepath.Base(b.Call.Dir), b.Call.Dir)
+}
+
 // run adds what the run has contacted and read.
 func (b *builder) run() {
 	b.r.HostsUnknown = b.clean(b.Traffic.Unknown)
@@ -132,9 +136,16 @@ func (b *builder) signed(host string) bool {
 
 // challenge chooses the questions, and the summary that holds their answers.
 func (b *builder) challenge() {
+	what := b.r.Sections[0].Title
+	switch {
+	case len(b.r.Warnings) > 0:
+		what += ". Warning: " + b.r.Warnings[0]
+	case len(b.r.Sections) > 1:
+		what += "; " + b.r.Sections[1].Title
+	}
 	questions, line := b.hostQuestions()
 	if len(questions) == 0 {
-		b.ask("the name of the folder that it runs in", "in "+b.r.Dir, filepath.Base(b.Call.Dir), b.Call.Dir)
+		b.askFolder()
 		if len(b.candidates) == 0 {
 			code := b.r.Sum[:6]
 			b.r.Sections = append(b.r.Sections, Section{Title: "Check code: " + code})
@@ -156,14 +167,6 @@ func (b *builder) challenge() {
 		b.r.Sections = append(b.r.Sections, Section{Title: line})
 	}
 	b.r.Questions = questions
-
-	what := b.r.Sections[0].Title
-	if more := len(b.r.Sections) - 1; more > 0 && len(b.r.Warnings) == 0 {
-		what += "; " + b.r.Sections[1].Title
-	}
-	if len(b.r.Warnings) > 0 {
-		what += ". Warning: " + b.r.Warnings[0]
-	}
 	b.r.Brief = []string{shorten(safe.Line(b.r.Command), 150), shorten(what, 240), line}
 }
 

@@ -86,6 +86,7 @@ func (s settings) places() []place {
 		return []place{
 			{"subscription", or(s.option("--subscription"), s.switched("az account set"), current.get("name"))},
 			{"resource group", s.option("-g --resource-group")},
+			{"name", s.option("-n --name")},
 		}
 	case "terraform", "tofu", "terragrunt":
 		data := absolute(s.dir, first(s.env("TF_DATA_DIR").text, ".terraform"))
@@ -128,8 +129,8 @@ func (s settings) places() []place {
 
 // origin returns OWNER/NAME of the project's main remote, unless the command names a repository itself.
 func (s settings) origin() value {
-	if rest := operands(s.args, ""); len(rest) > 2 && rest[0] == "repo" {
-		return plain(rest[2])
+	if len(s.args) > 2 && s.args[0] == "repo" && s.args[1] != "rename" && !strings.HasPrefix(s.args[2], "-") {
+		return plain(s.args[2])
 	}
 	url := s.ini(s.find(".git/config"), `remote "origin"`, "url").text
 	parts := strings.FieldsFunc(strings.TrimSuffix(url, ".git"), func(r rune) bool { return r == '/' || r == ':' })

@@ -75,6 +75,7 @@ func TestPush(t *testing.T) {
 	p.sh("git update-ref refs/remotes/origin/main unmerged")
 	p.expect(p.input("git push -f origin feature:main"), "main", "Force-push 2 commits", "Drop 1 commit from main", "Try an idea")
 	p.expect(p.input("git push origin feature:main"), "main", "should refuse", "!Drop")
+	p.expect(p.input("git push --mirror origin"), "main", "also deletes")
 	p.expect(p.input("git push origin :main"), "main", "Delete a branch", "Drop 2 commits")
 	p.expect(p.input("git push -f origin feature:branch"), "branch")
 	p.sh("git add -f .env; git commit -qm Oops; git rm -q --cached .env; git commit -qm Undo")

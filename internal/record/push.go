@@ -120,9 +120,9 @@ func (b *builder) push(e effect.Effect) {
 	case ref.Source == "":
 		s = b.section("Delete a %s at the remote", noun)
 	case ref.Force:
-		s = b.section("Force-push %s: %s", count(len(sent), "commit"), c)
+		s = b.section("Force-push %s: %s, to %s at %s", count(len(sent), "commit"), c, name, ref.Remote)
 	default:
-		s = b.section("Push %s: %s", count(len(sent), "commit"), c)
+		s = b.section("Push %s: %s, to %s at %s", count(len(sent), "commit"), c, name, ref.Remote)
 	}
 	s.fact("remote", plain(remote))
 	// Where the push can't be taken back, the likely mistake is where it goes; otherwise, what goes.
@@ -149,6 +149,9 @@ func (b *builder) push(e effect.Effect) {
 		b.unknown("What the remote has gained since the last fetch, which would be dropped too.")
 	case len(dropped) > 0:
 		b.warn("The remote has %s that this lacks, so it should refuse the push.", count(len(dropped), "commit"))
+	}
+	if g, _ := parseGit(e.Command); g.has("--mirror --prune") {
+		b.warn("This also deletes the remote's branches that have no counterpart here.")
 	}
 	if !shell.Known(ref.Name) || !shell.Known(ref.Remote) {
 		b.unknown("Where the push goes: that isn't known until the call runs.")

