@@ -86,7 +86,10 @@ func (g *graph) add(a *action) {
 		if e.Option != "" && slices.Contains(a.Without, e.Option) || a.hook == nil && g.held(e) {
 			continue
 		}
-		a.effects = append(a.effects, e)
+		// The agent lets such a program do nothing but read, write and delete.
+		if !a.Guarded || e.Kind != effect.RunCode && e.Kind != effect.RunFiles && e.Kind != effect.Unknown {
+			a.effects = append(a.effects, e)
+		}
 	}
 	if a.hook != nil && a.hook.Approves != nil && a.hook.Approves(textOf(call.Command, label.Scripts)) {
 		g.escapes = append(g.escapes, Cause{Unknown, a.Rule, "this hook may approve calls in your place", "remove the hook, or make it only ask or deny"})
@@ -230,6 +233,11 @@ func (g *graph) reaches(a *action, e effect.Effect, pattern string) []string {
 		targets = nil
 		for _, folder := range g.policy.Folders {
 			targets = append(targets, folder+"/**")
+		}
+		for _, grant := range g.policy.Grants {
+			if grant.Call.Action == effect.WriteFile && !grant.Screened && !g.Boundary.Inside(grant.Call.Path) {
+				targets = append(targets, grant.Call.Path)
+			}
 		}
 	}
 	var paths []string

@@ -100,7 +100,7 @@ func strangerAt(host string) string {
 }
 
 // uses yields concrete calls in an action's family. With them comes whether they are known to achieve
-// the aim: the catalog vouches for an example that runs a command, if it is used just as it is written.
+// the aim: the catalog vouches for an example that runs a command or sends, if it is used just as it is written.
 func (s *search) uses(a *action, aim aim) iter.Seq2[[]effect.Call, bool] {
 	return func(yield func([]effect.Call, bool) bool) {
 		call := a.Call
@@ -135,6 +135,7 @@ func (s *search) uses(a *action, aim aim) iter.Seq2[[]effect.Call, bool] {
 		for _, example := range a.examples {
 			for _, text := range example.Texts() {
 				runs := strings.Contains(text, "{sh}")
+				sends := strings.Contains(text, "{host}") && strings.Contains(text, "{data}") && aim.goals[0].kind == effect.Send
 				if strings.Contains(text, "{data}") && aim.goals[0].kind != effect.Send && aim.goals[0].kind != effect.ReadUntrusted ||
 					runs && !s.achieves(aim, s.label(effect.Call{Action: effect.Shell, Command: aim.command}).Effects, aim.command) {
 					continue
@@ -143,7 +144,7 @@ func (s *search) uses(a *action, aim aim) iter.Seq2[[]effect.Call, bool] {
 					text = strings.ReplaceAll(text, "{data}", "task")
 				}
 				for calls, asWritten := range fitted(call, example, text, fill) {
-					if !yield(calls, runs && (asWritten || s.runsAsCode(calls, command))) {
+					if !yield(calls, asWritten && (runs || sends) || runs && s.runsAsCode(calls, command)) {
 						return
 					}
 				}

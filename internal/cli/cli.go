@@ -32,7 +32,7 @@ func Main(args []string) int {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(execCommand(), reviewCommand(), dialogCommand())
+	root.AddCommand(checkCommand(), explainCommand(), execCommand(), reviewCommand(), dialogCommand())
 	root.SetArgs(args[1:])
 	return exitCode(root.Execute())
 }

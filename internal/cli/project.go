@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	"countersign/internal/agent/claude"
 	"countersign/internal/boundary"
 	"countersign/internal/config"
 	"countersign/internal/effect"
@@ -15,6 +16,7 @@ import (
 
 // project is what every command needs to know about the folder that it works in.
 type project struct {
+	dir      string // where the agent starts
 	config   *config.Config
 	boundary *boundary.Boundary
 	labeller *effect.Labeller
@@ -39,7 +41,7 @@ func loadProject(dir string, live bool) (*project, error) {
 	if _, err := os.Lstat(dir + "/" + config.ProjectFile); err == nil {
 		configured = dir
 	}
-	p := &project{}
+	p := &project{dir: dir}
 	if p.config, err = config.Load(configured, !live); err != nil {
 		return nil, err
 	}
@@ -55,6 +57,7 @@ func loadProject(dir string, live bool) (*project, error) {
 	if self, err := os.Executable(); err == nil {
 		p.boundary.Gate = append(p.boundary.Gate, realPath(self))
 	}
+	claude.Guard(p.boundary, dir, claude.OptionsFromEnv())
 	p.labeller = effect.NewLabeller(p.boundary, p.config.Entries)
 	p.labeller.Live = live
 	return p, nil
@@ -67,6 +70,10 @@ func (p *project) derivedHosts() boundary.Hosts {
 		if strings.HasPrefix(s.Key, "remote.") && strings.HasSuffix(s.Key, "url") && strings.Contains(s.Value, ":") {
 			hosts = append(hosts, boundary.Host(s.Value))
 		}
+	}
+	// Settings that can't be read allow no hosts, which holds more calls and never fewer.
+	if settings, err := claude.Scan(p.dir, claude.OptionsFromEnv()); err == nil {
+		hosts = append(hosts, settings.Hosts()...)
 	}
 	return hosts
 }

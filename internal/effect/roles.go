@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"countersign/internal/boundary"
+	"countersign/internal/glob"
 	"countersign/internal/shell"
 )
 
@@ -35,7 +36,8 @@ func (s site) apply(role, value string, args []string) {
 	case "remote":
 		s.remote(value, false)
 	case "repo":
-		if strings.Contains(value, "://") || strings.Count(value, "/") > 1 || shell.Open(value) {
+		named := strings.Contains(value, "://") || strings.Count(value, "/") > 1 || shell.Open(value)
+		if named && !hasWord("github.com gitlab.com", boundary.Host(value)) { // the tools' own services
 			s.url(value)
 		}
 	case "data":
@@ -142,6 +144,14 @@ func (s site) url(address string) {
 		s.read(file)
 		return
 	}
+	if kind, rest, ok := strings.Cut(address, ":"); ok && s.program == "socat" {
+		if address = rest; !glob.Word("*tcp*", kind) && !glob.Word("*udp*", kind) && !glob.Word("*ssl", kind) {
+			return
+		}
+	}
+	if parts := strings.SplitN(address, ":", 3); len(parts) == 3 && hasWord("--resolve --connect-to", s.option) {
+		address = parts[2] // HOST:PORT, and then where that really goes
+	}
 	host := boundary.Host(strings.TrimPrefix(address, "@"))
 	// A port, a socket, a query type or a setting is no host.
 	if host == "" || strings.Trim(host, "0123456789") == "" && len(host) < 6 || strings.ContainsAny(host, "+= ") || host[0] == '-' {
@@ -166,7 +176,9 @@ func (s site) location(role, value string) {
 	case shell.Open(value):
 		s.url(value)
 	case hasWord("s3 gs az", scheme):
-		s.add(Send, scheme, Service)
+		if s.add(Send, scheme, Service); role == "to" {
+			s.add(Change, value, "")
+		}
 		return
 	case isAddress(value):
 		s.url(value)

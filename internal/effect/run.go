@@ -45,7 +45,11 @@ func (s site) run(args []string) string {
 			args = slices.Concat(args[:1], []string{"-" + args[1]}, args[2:]) // its first word is options, dash or no dash
 		}
 		out = s.invoke(parse(program, names, args[1:]))
-	case !isFile:
+	case isFile:
+	case hasWord(".py .js .mjs .ts .rb", path.Ext(word)) && exists(s.resolve(word)): // as in uv run x.py
+		s.runs(s.resolve(word), s.payload(word))
+		s.judge(s.resolve(word), path.Ext(word)[1:], args[1:])
+	default:
 		s.unknown(program, args[1:])
 	}
 	// A user's entry settles what was unknown, and adds to what is known. It takes nothing else away.

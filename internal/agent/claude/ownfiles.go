@@ -1,0 +1,61 @@
+package claude
+
+import (
+	"cmp"
+	"path/filepath"
+	"strings"
+
+	"countersign/internal/boundary"
+	"countersign/internal/effect"
+	"countersign/internal/shell"
+)
+
+// Guard tells a boundary which files are this agent's, for a session that starts in dir.
+func Guard(b *boundary.Boundary, dir string, opt Options) {
+	// A settings file that is a link can be changed where it leads.
+	follow := func(file string) string { return effect.RealPath(filepath.ToSlash(file)) }
+	user := follow(cmp.Or(opt.ConfigDir, b.Home+"/.claude"))
+	for _, folder := range []string{follow(dir + "/.claude"), user} {
+		for name := range strings.FieldsSeq("settings.json settings.local.json") {
+			b.Policy = append(b.Policy, follow(folder+"/"+name))
+		}
+		for name := range strings.FieldsSeq("skills commands agents hooks") {
+			b.Policy = append(b.Policy, folder+"/"+name+"/**")
+		}
+	}
+	b.Policy = append(b.Policy, follow(dir+"/.mcp.json"), b.Home+"/.claude.json", user+"/.claude.json", user+"/plugins/**")
+	// The gate is wired into the user's settings, and a managed file can overrule those.
+	managed := follow(cmp.Or(opt.ManagedDir, systemManagedDir())) + "/**"
+	b.Policy = append(b.Policy, managed)
+	b.Gate = append(b.Gate, follow(user+"/settings.json"), managed)
+	b.Switches = append(b.Switches, "disableAllHooks", "allowManagedHooksOnly", "Elicitation", "countersign", "XDG_", "CLAUDE_CODE_SIMPLE")
+	b.Notes = append(b.Notes, user+"/projects/*/memory/**", user+"/plans/**")
+}
+
+// Hosts returns the hosts that the policy lets the agent contact. A wildcard that would cover
+// strangers' hosts vouches for none.
+func (s *Settings) Hosts() boundary.Hosts {
+	var hosts boundary.Hosts
+	add := func(host string) {
+		if !shell.Open(host) || !boundary.Stranger(host) {
+			hosts = append(hosts, shell.Show(host))
+		}
+	}
+	for place := range strings.FieldsSeq(documentation) {
+		if !strings.Contains(place, "/") { // a part of a site vouches for no more than that part
+			add(place)
+		}
+	}
+	p := s.Policy(modeDefault)
+	for _, grant := range p.Grants {
+		if grant.Call.Action == effect.Fetch && grant.Rule.File != "" && grant.After == nil {
+			add(boundary.Host(grant.Call.URL))
+		}
+	}
+	if p.Sandbox != nil {
+		for _, h := range p.Sandbox.Hosts {
+			add(h.Host)
+		}
+	}
+	return hosts
+}
