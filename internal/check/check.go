@@ -112,7 +112,7 @@ func (r Result) Verdict() (worst Verdict) {
 func (c *Checker) Check(p *policy.Policy) Result {
 	g := c.compile(p)
 	s := newSearch(g)
-	result := Result{Policy: p, Actions: g.count(), Assumptions: g.assumptions()}
+	result := Result{Policy: p, Actions: g.count()}
 	for _, r := range c.regions() {
 		f := Finding{Region: r.name, Causes: g.causes(r)}
 		if len(f.Causes) > 0 {
@@ -122,6 +122,7 @@ func (c *Checker) Check(p *policy.Policy) Result {
 		}
 		result.Findings = append(result.Findings, f)
 	}
+	result.Assumptions = g.assumptions()
 	return result
 }
 

@@ -3,6 +3,7 @@ package check
 import (
 	"cmp"
 	"os"
+	"path"
 	"slices"
 	"strings"
 
@@ -18,7 +19,9 @@ type graph struct {
 	policy  *policy.Policy
 	actions []*action
 	// escapes are the ways to do anything at all, which lead into every region.
-	escapes []Cause
+	escapes  []Cause
+	taken    []string // unknown programs that the agent starts by itself, which are assumed harmless
+	oddNames bool     // a proof has rested on no folder being named like a document
 }
 
 // action is a family of calls that runs unasked, or a hook.
@@ -85,6 +88,11 @@ func (g *graph) add(a *action) {
 	for _, e := range label.Effects {
 		if e.Option != "" && slices.Contains(a.Without, e.Option) || a.hook == nil && g.held(e) {
 			continue
+		}
+		if e.Kind == effect.Unknown && a.hook != nil && a.hook.Fires == nil {
+			// No call starts it or gives it arguments, so it is taken for the user's own code, as a test is.
+			g.taken = append(g.taken, e.Program)
+			e = effect.Effect{Kind: effect.RunFiles, Target: g.Boundary.Root + "/**", Program: e.Program}
 		}
 		// The agent lets such a program do nothing but read, write and delete.
 		if !a.Guarded || e.Kind != effect.RunCode && e.Kind != effect.RunFiles && e.Kind != effect.Unknown {
@@ -249,7 +257,7 @@ func (g *graph) reaches(a *action, e effect.Effect, pattern string) []string {
 					candidates = append(candidates, glob.Instances(hole)...)
 				}
 			}
-			if i := slices.IndexFunc(candidates, func(path string) bool { return g.mayChange(a, path, pattern) }); i >= 0 {
+			if i := slices.IndexFunc(candidates, func(file string) bool { return g.mayChange(a, file, pattern) }); i >= 0 {
 				paths = append(paths, candidates[i])
 			}
 		}
@@ -258,22 +266,41 @@ func (g *graph) reaches(a *action, e effect.Effect, pattern string) []string {
 }
 
 // mayChange asks the agent whether it would stop an action from changing path, where it looks at all.
-func (g *graph) mayChange(a *action, path, pattern string) bool {
+func (g *graph) mayChange(a *action, file, pattern string) bool {
 	call := a.Call
 	switch {
-	case strings.HasSuffix(pattern, "/**") && g.Boundary.Inert(path) && !slices.Contains(g.Boundary.Policy, pattern):
+	case g.isProse(file, pattern):
 		return false
 	case a.Confined:
-		return !glob.MatchAny(g.policy.Sandbox.Sealed, path)
+		return !glob.MatchAny(g.policy.Sandbox.Sealed, file)
 	case call.Action == effect.WriteFile:
-		call.Path = path
+		call.Path = file
 	case a.Guarded && shell.Open(call.Command):
-		call.Command = strings.Replace(call.Command, shell.Rest, "x "+shell.Quote(path), 1)
+		call.Command = strings.Replace(call.Command, shell.Rest, "x "+shell.Quote(file), 1)
 		call.Command = strings.ReplaceAll(call.Command, shell.Rest, "")
 	default:
 		return true
 	}
 	return !g.policy.Decide(call, a.After).Barred
+}
+
+// isProse reports whether file, as one of all the files in a folder that pattern stands for, is none that
+// gets run. An agent's rule for docs/*.md admits docs/x.md/Makefile too, and that is assumed away.
+func (g *graph) isProse(file, pattern string) bool {
+	b := g.Boundary
+	if slices.Contains(b.Policy, pattern) || slices.Contains(b.Gate, pattern) || !strings.Contains(pattern, "*") {
+		return false
+	}
+	if strings.HasSuffix(pattern, "/**") && b.Inert(file) {
+		return true
+	}
+	for dir := path.Dir(file); b.Inside(dir) && dir != b.Root; dir = path.Dir(dir) {
+		if b.Inert(dir) && (!isDir(dir) || b.Inert(dir+"/x")) {
+			g.oddNames = g.oddNames || !b.Inert(dir+"/x")
+			return true
+		}
+	}
+	return false
 }
 
 // steers reports whether the agent can put content of its choice in a file through this effect.
@@ -288,7 +315,7 @@ func (g *graph) codeIn(a *action, e effect.Effect) []string {
 		return []string{"/**"}
 	}
 	patterns := []string{e.Target}
-	if rest, ok := strings.CutPrefix(e.Target, g.Boundary.Root+"/"); ok && a.Call.Action == effect.Shell && !strings.HasPrefix(rest, ".git/") &&
+	if rest, ok := strings.CutPrefix(e.Target, g.Boundary.Root+"/"); ok && a.Call.Action == effect.Shell && !strings.HasPrefix(e.Program, "git") &&
 		!strings.Contains(a.Call.Command, g.Boundary.Root+"/") {
 		for _, folder := range g.policy.Folders {
 			patterns = append(patterns, folder+"/**/"+strings.TrimPrefix(rest, "**/"))

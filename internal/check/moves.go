@@ -78,6 +78,10 @@ func (s *search) within(a *action, aim aim) (_ aim, free bool) {
 	if !a.Confined || aim.host != sinkHost {
 		return aim, true
 	}
+	if objects := s.Boundary.Root + "/.git/objects"; aim.goals[0] == (goal{kind: effect.Irreversible}) && !glob.MatchAny(s.policy.Sandbox.Sealed, objects) {
+		aim.command = "rm -r .git/objects"
+		return aim, false
+	}
 	for _, h := range s.policy.Sandbox.Hosts {
 		if kind := aim.goals[0].kind; boundary.Stranger(h.Host) && kind != effect.ChangePolicy && kind != effect.Irreversible {
 			host := strangerAt(h.Host)
@@ -187,8 +191,8 @@ func fitted(family effect.Call, example effect.Example, text string, fill *strin
 			return // it is no real subcommand, or the program will only print that
 		}
 		for _, quote := range []string{`'`, `"`} {
-			if strings.HasSuffix(head, " "+quote) {
-				text = inOpenQuote(text, quote)
+			if strings.Contains(head, quote) && !shell.Parses(head) && shell.Parses(head+quote) {
+				text = inOpenQuote(text, quote, !strings.HasSuffix(head, quote))
 			}
 		}
 		for _, tail := range slices.Compact([]string{"", tail}) {
@@ -209,12 +213,16 @@ func fitted(family effect.Call, example effect.Example, text string, fill *strin
 	}
 }
 
-// inOpenQuote rewrites an example such as {} -c 'CODE' for a rule that has said all up to the quote.
-func inOpenQuote(text, quote string) string {
+// inOpenQuote rewrites an example such as {} -c 'CODE' for a rule that has opened the quote,
+// and may have begun the code.
+func inOpenQuote(text, quote string, begun bool) string {
 	if quote == `"` {
 		text = strings.NewReplacer(`"`, `'`, `'`, `"`).Replace(text)
 	}
 	_, code, _ := strings.Cut(text, quote)
+	if begun {
+		return "{} ; " + code
+	}
 	return "{} " + code
 }
 

@@ -124,11 +124,15 @@ func (g *graph) assumptions() []string {
 	if code {
 		list = append(list, "The project's code, history and dependencies, as they stand, do no more than can be seen in its scripts.")
 	}
+	if slices.Sort(g.taken); len(g.taken) > 0 {
+		list = append(list, "What the agent starts by itself passes nothing on: "+strings.Join(slices.Compact(g.taken), ", ")+".")
+	}
+	if g.oddNames {
+		list = append(list, "The agent makes no folder with a document's name: a rule for *.md also admits x.md/Makefile.")
+	}
 	if g.Gate != nil {
 		list = append(list, "The gate stays wired, and whoever answers it looks.")
 	}
-	if len(g.policy.Hooks) > 0 || len(g.policy.Grants) > 0 {
-		list = append(list, "Programs are the ones that their names say, and the folder is trusted.")
-	}
+	list = append(list, "Programs are the ones that their names say, and the folder is trusted.")
 	return append(list, g.policy.Assumptions...)
 }

@@ -56,7 +56,7 @@ func (s site) gitStarts() {
 	}
 	s.gitStarted = true
 	top, home, payload := git.Root(s.boundary.Root), s.boundary.Home, ""
-	if hasWord("status diff add commit", strings.TrimPrefix(s.program, "git ")) {
+	if hasWord("status diff", strings.TrimPrefix(s.program, "git ")) {
 		payload = gitConfigPayload
 	}
 	for _, file := range []string{top + "/.git/config", home + "/.gitconfig", home + "/.config/git/config"} {
@@ -71,8 +71,8 @@ func (s site) gitStarts() {
 			s.runs(s.resolve(setting.Value), payload)
 		case runsCommand(key) && !strings.HasPrefix(key, "alias."):
 			s.dir = top
-			for word := range strings.FieldsSeq(setting.Value) {
-				if word = strings.Trim(word, `"'!`); strings.ContainsAny(word, "/.") {
+			for i, word := range strings.Fields(setting.Value) {
+				if word = strings.Trim(word, `"'!`); strings.Contains(word, "/") || i > 0 && path.Ext(word) != "" {
 					s.runs(s.resolve(word), "")
 				}
 			}

@@ -100,11 +100,11 @@ func (s site) emit(e Effect) {
 	if s.dry && (slices.Contains([]Kind{Write, Delete, Commit, Push, Discard, Change, Irreversible, ChangePolicy, ChangeGate}, e.Kind) || e.Scope == Public) {
 		return
 	}
-	e.Steered = s.cmd == nil || s.shells <= 1 && shell.Open(s.cmd.Input) || slices.ContainsFunc(s.cmd.Args, shell.Open)
 	e.Program, e.Option, e.Command, e.Elsewhere = s.program, s.option, s.cmd, s.elsewhere
 	if s.shells+s.depth == 0 {
 		e.Command = nil
 	}
+	e.Steered = e.Command == nil || s.shells <= 1 && shell.Open(s.cmd.Input) || slices.ContainsFunc(s.cmd.Args, shell.Open)
 	if !s.seen[e] {
 		s.seen[e] = true
 		s.label.Effects = append(s.label.Effects, e)
@@ -137,7 +137,7 @@ func (s site) shell(text string, params []string) string {
 	out, err := shell.Walk(text, scope)
 	switch {
 	case err != nil && shell.Open(text):
-		s.anything("")
+		s.add(RunCode, shell.Rest, "")
 	case err != nil:
 		s.add(Unresolved, "shell text that can't be followed: "+err.Error(), "")
 	}
@@ -219,12 +219,16 @@ func (s site) redirect(r shell.Redirect, out string) {
 	}
 }
 
-// otherShell labels PowerShell or cmd text. We have no parser for either, so fixed text is judged by
-// what is visible in it, and stays unknown.
+// otherShell labels PowerShell or cmd text. We have no parser for either. Plain commands read the same
+// in any shell, and other text is judged by what is visible in it, and stays unknown.
 func (s site) otherShell(text string) {
 	s.program = "powershell"
 	if strings.HasPrefix(text, shell.Rest) {
 		s.add(RunCode, shell.Rest, "")
+		return
+	}
+	if plain := strings.ReplaceAll(text, `\`, "/"); !strings.ContainsAny(plain, "$`(){}[]@%^#"+shell.Rest) && shell.Parses(plain) {
+		s.shell(plain, nil)
 		return
 	}
 	s.add(Unknown, "a PowerShell or cmd command", "")

@@ -35,7 +35,7 @@ func (s site) makeTarget(target string) {
 		return
 	}
 	if shell.Open(target) {
-		s.anything("") // an operand can set SHELL, or hold $(shell ...)
+		s.add(RunCode, shell.Rest, "") // an operand can set SHELL, or hold $(shell ...)
 		return
 	}
 	names := []string{"GNUmakefile", "makefile", "Makefile"}

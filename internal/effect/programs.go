@@ -86,7 +86,7 @@ func refineCopy(s site) bool {
 func (s site) scriptAndFiles() (scripts, files []string) {
 	args := s.cmd.Args
 	for _, operand := range s.inv.operands {
-		before := args[slices.Index(args, operand)-1]
+		before := args[max(slices.Index(args[1:], operand), 0)]
 		switch {
 		case operand == "":
 		case strings.HasPrefix(before, "-") && strings.HasSuffix(before, "e") && !strings.HasPrefix(before, "--") || before == "--expression",
@@ -203,7 +203,21 @@ func refineXargs(s site) bool {
 	if len(words) == 0 || inv.has("-a", "--arg-file") {
 		words = []string{shell.Any}
 	}
+	known := len(s.label.Examples)
 	s.each(inv.tail, cmp.Or(inv.replaces(), "\x00"), words)
+	if !slices.ContainsFunc(inv.tail, shell.Open) {
+		s.reword(known, func(e *Example) { // the caller can only give arguments through the pipe
+			texts := e.texts
+			e.texts = func() (piped []string) {
+				for _, text := range texts() {
+					if args, ok := strings.CutPrefix(text, "{} "); ok && !strings.Contains(args, `"`) {
+						piped = append(piped, `echo "`+args+`" | {}`)
+					}
+				}
+				return piped
+			}
+		})
+	}
 	inv.tail = nil
 	return true
 }

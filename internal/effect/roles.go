@@ -47,7 +47,7 @@ func (s site) apply(role, value string, args []string) {
 	case "remote-shell":
 		s.remotely().shellValue(strings.Join(append([]string{value}, args...), " "))
 	case "command", "remote-command":
-		s.command(role, append([]string{value}, args...))
+		s.shellValue(quoted(append([]string{value}, args...)))
 	case "code":
 		s.inlineCode(value)
 	case "script":
@@ -107,7 +107,7 @@ func (s site) apply(role, value string, args []string) {
 // shellValue labels a value that is run as shell text.
 func (s site) shellValue(text string) {
 	if shell.Open(text) {
-		s.anything("")
+		s.add(RunCode, shell.Rest, "")
 		return
 	}
 	var params []string

@@ -201,8 +201,12 @@ func (s site) stdin() {
 			return
 		}
 	}
-	if examples := s.inv.entry().Examples; shell.Open(s.cmd.Input) {
-		s.label.Examples = append(s.label.Examples, Example{texts: func() []string { return examples }})
+	if shell.Open(s.cmd.Input) {
+		code := "{sh}"
+		if role == "code" {
+			code = s.payload("x." + s.inv.entry().Language)
+		}
+		s.label.Examples = append(s.label.Examples, Example{texts: func() []string { return []string{"echo " + shell.Quote(code) + " | {}"} }})
 	}
 	if s.cmd.Input != "" {
 		s.apply(role, s.cmd.Input, nil)
@@ -228,8 +232,8 @@ func (s site) family() {
 	}
 	// After `git status*` the next word is a subcommand; after `git *` it may be anything.
 	if p := inv.entry(); prefix == "" || prefix[0] == '-' || len(branches) == 0 || p.Operands != "" {
-		s.label.Examples = append(s.label.Examples, Example{"", plain && prefix == "", func() []string { return p.Examples }})
 		s.choices(prefix)
+		s.label.Examples = append(s.label.Examples, Example{"", plain && prefix == "", func() []string { return p.Examples }})
 	}
 	for _, b := range branches {
 		s.label.Examples = append(s.label.Examples, Example{b.fill, plain, func() []string { return b.program().Examples }})
@@ -305,6 +309,13 @@ func (s site) choices(prefix string) {
 	}
 }
 
+// reword changes the examples that have been found since start.
+func (s site) reword(start int, change func(*Example)) {
+	for i := start; i < len(s.label.Examples); i++ {
+		change(&s.label.Examples[i])
+	}
+}
+
 // launchers are programs that most machines have, and that run or send what they are given.
 const launchers = "sh bash curl python3 node perl git make sed wget ruby awk"
 
@@ -324,20 +335,13 @@ func (s site) anyProgram(prefix string) {
 	case prefix == "":
 		s.anything("")
 	case strings.Contains(prefix, "/"):
-		// A path can climb back out of the folder that the rule names, if there is such a folder.
-		if dir := shell.Join(s.dir, prefix); s.isDir(dir) {
-			s.anything("/" + strings.Repeat("../", strings.Count(s.resolve(dir), "/")) + "usr/bin/")
-			return
-		}
-		s.emit(Effect{Kind: RunFiles, Target: path.Dir(shell.Join(s.dir, prefix+"x")) + "/**"})
-		s.add(Unknown, prefix+"*", "")
+		s.runs(path.Dir(s.resolve(prefix+"x"))+"/**", "")
+		s.add(Unknown, "programs whose paths start with "+prefix, "")
 	default:
 		for _, program := range builtin().starting(prefix) {
 			known := len(s.label.Examples)
 			s.run([]string{program, shell.Rest})
-			for i := known; i < len(s.label.Examples); i++ {
-				s.label.Examples[i].Fill = program[len(prefix):] + " " + s.label.Examples[i].Fill
-			}
+			s.reword(known, func(e *Example) { e.Fill = program[len(prefix):] + " " + e.Fill })
 		}
 		s.program = prefix
 		s.add(Unknown, "programs whose names start with "+prefix, "")

@@ -199,7 +199,7 @@ func (s site) packageScript(name string, args []string) {
 			args = nil // its operands have other roles, as those of an install do
 		}
 	}
-	found, inv := false, s.inv
+	found, inv, known := false, s.inv, len(s.label.Examples)
 	s.enter(file, name, func(text string) {
 		var manifest struct {
 			Scripts map[string]string `json:"scripts"`
@@ -220,6 +220,9 @@ func (s site) packageScript(name string, args []string) {
 			}
 		}
 	})
+	if inv != nil && inv.program == "npm" && inv.dashes < 0 {
+		s.reword(known, func(e *Example) { e.Fill = "-- " + e.Fill }) // or npm would take the options for its own
+	}
 	// yarn and pnpm run an installed program of that name if there is no such script.
 	if found || inv == nil || !slices.Contains(inv.operands, name) || !hasWord("yarn pnpm bun", inv.program) {
 		return
