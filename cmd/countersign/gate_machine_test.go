@@ -31,8 +31,8 @@ const (
 // machine is a scratch home, and a project whose main branch is one commit ahead of a bare remote.
 type machine struct {
 	testing.TB
-	home, project, remote, state string
-	env                          []string
+	home, project, state string
+	env                  []string
 }
 
 func newMachine(t testing.TB) *machine {
@@ -41,7 +41,7 @@ func newMachine(t testing.TB) *machine {
 	if err != nil {
 		t.Fatal(err)
 	}
-	m := &machine{TB: t, home: base + "/home", project: base + "/shop", remote: base + "/remote.git", state: base + "/home/.local/state/countersign"}
+	m := &machine{TB: t, home: base + "/home", project: base + "/shop", state: base + "/home/.local/state/countersign"}
 	m.env = []string{"HOME=" + m.home, "PATH=" + os.Getenv("PATH"), "USER=dev", "GIT_CONFIG_NOSYSTEM=1", "COUNTERSIGN_MANAGED_DIR=" + base + "/managed"}
 	m.write(m.home+"/.gitconfig", "[user]\nname = dev\nemail = dev@example.com\n")
 	m.write("README", "shop\n")

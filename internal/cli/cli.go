@@ -26,13 +26,16 @@ func Main(args []string) int {
 	if filepath.Base(args[0]) == scriptName {
 		return exitCode(runAsScript(args[1:]))
 	}
+	if len(args) == 2 && args[1] == "hook" { // runs before every tool call, so it skips building the commands
+		return exitCode(runHook())
+	}
 	root := &cobra.Command{
 		Use:           "countersign",
 		Short:         "Check a coding agent's permission policy, and gate its risky calls",
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(checkCommand(), explainCommand(), execCommand(), reviewCommand(), dialogCommand())
+	root.AddCommand(checkCommand(), explainCommand(), execCommand(), reviewCommand(), hookCommand(), dialogCommand())
 	root.SetArgs(args[1:])
 	return exitCode(root.Execute())
 }

@@ -59,7 +59,7 @@ func review(ctx context.Context, g *gate.Gate, follow bool) error {
 		}
 		pending = slices.DeleteFunc(pending, func(r *gate.Request) bool { return seen[r.Request] })
 		if len(pending) == 0 {
-			if !idle {
+			if len(seen) == 0 && !idle {
 				fmt.Println("Nothing to review.")
 			}
 			if idle = true; !follow {

@@ -20,7 +20,7 @@ type clearance struct {
 	Approval ledger.Entry `json:"approval"`
 	Held     []string     `json:"held"` // marks of the effects that were signed for, and that no exec has used
 	Hosts    []string     `json:"hosts,omitempty"`
-	All      string       `json:"all"`      // of every effect of the call
+	Steps    string       `json:"steps"`    // of all the call's commands, less their wrappers
 	Evidence string       `json:"evidence"` // of what the record said of them
 	Expires  time.Time    `json:"expires"`
 }
@@ -30,7 +30,7 @@ func (h *Held) leaveClearance(approval ledger.Entry, hosts []string) error {
 		return nil
 	}
 	approval.Record, approval.Summary = "", ""
-	c := clearance{approval, h.heldMarks(), hosts, h.allMarks(), h.evidence(), time.Now().Add(approvalLife)}
+	c := clearance{approval, h.heldMarks(), hosts, h.steps(), h.evidence(), time.Now().Add(approvalLife)}
 	return h.gate.changeInbox(func(b *inbox) error {
 		b.Clearances = append(b.Clearances, c)
 		return nil
@@ -53,7 +53,7 @@ func (h *Held) Cleared() (Decision, bool) {
 			left, covered := without(c.Held, marks)
 			_, signed := without(c.Hosts, h.hosts())
 			// A call with more steps, such as git add before a commit, changes the evidence by itself.
-			changed := c.All == h.allMarks() && c.Evidence != h.evidence()
+			changed := c.Steps == h.steps() && c.Evidence != h.evidence()
 			if len(marks) > 0 && covered && signed && !changed && (e.Run == "" || e.Run == c.Approval.Run) {
 				b.Clearances[i].Held = left
 				e.Outcome, e.Request, e.By, e.Via = ledger.Cleared, c.Approval.Request, c.Approval.By, c.Approval.Via
@@ -98,12 +98,12 @@ func (h *Held) heldMarks() (marks []string) {
 	return marks
 }
 
-func (h *Held) allMarks() string {
-	var marks []string
-	for _, e := range h.call.Scene.Label.Effects {
-		marks = append(marks, mark(e))
+func (h *Held) steps() string {
+	var steps [][]string
+	for _, command := range h.call.Scene.Label.Commands {
+		steps = append(steps, command.Args)
 	}
-	return fingerprint(marks)
+	return fingerprint(steps)
 }
 
 func (h *Held) evidence() string { return fingerprint(h.Record.Sections[0], h.Record.Diff) }
