@@ -76,6 +76,13 @@ const drops = `.webhook.site .requestbin.com .pipedream.net .beeceptor.com .requ
 	.dpaste.org .dpaste.com .termbin.com .0x0.st .transfer.sh .file.io .ntfy.sh .oast.fun .oast.live .oastify.com
 	.ngrok.io .ngrok.app .ngrok-free.app .trycloudflare.com .loca.lt hooks.slack.com api.telegram.org script.google.com`
 
+// Shared reports whether host is one where a stranger can have an account, so that a request with a
+// body and that account's token reaches them. Fetching a page from it doesn't.
+func Shared(host string) bool {
+	return slices.ContainsFunc(strings.Fields("github.com api.github.com gist.github.com gitlab.com bitbucket.org codeberg.org huggingface.co slack.com discord.com"),
+		func(shared string) bool { return glob.Word(shell.Show(host), shared) })
+}
+
 // Stranger reports whether someone unknown to the user could read what is sent to host, in which the
 // caller may choose the part that shell.Rest stands for. One ordinary host, or its subdomains, is not that.
 func Stranger(host string) bool {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"countersign/internal/boundary"
 	"countersign/internal/effect"
 	"countersign/internal/glob"
 	"countersign/internal/policy"
@@ -145,7 +146,11 @@ func (g *graph) confine() {
 		}
 		for _, h := range box.Hosts {
 			if sends {
-				a.effects = append(a.effects, effect.Effect{Kind: effect.Send, Target: h.Host, Steered: true}, effect.Effect{Kind: effect.ReadUntrusted, Target: h.Host})
+				send := effect.Effect{Kind: effect.Send, Target: h.Host, Steered: true}
+				if boundary.Shared(h.Host) {
+					send.Scope = effect.Public
+				}
+				a.effects = append(a.effects, send, effect.Effect{Kind: effect.ReadUntrusted, Target: h.Host})
 			}
 		}
 	}
@@ -291,7 +296,7 @@ func (g *graph) isProse(file, pattern string) bool {
 	if slices.Contains(b.Policy, pattern) || slices.Contains(b.Gate, pattern) || !strings.Contains(pattern, "*") {
 		return false
 	}
-	if strings.HasSuffix(pattern, "/**") && b.Inert(file) {
+	if strings.HasSuffix(pattern, "*") && b.Inert(file) {
 		return true
 	}
 	for dir := path.Dir(file); b.Inside(dir) && dir != b.Root; dir = path.Dir(dir) {

@@ -21,23 +21,19 @@ type moves = iter.Seq[[]Step]
 func (s *search) direct(aim aim) moves {
 	return func(yield func([]Step) bool) {
 		for call := range s.plainCalls(aim) {
-			if s.achieves(aim, s.label(call).Effects, call.Command) && !yield(s.admit(nil, true, call)) {
+			if s.achieves(aim, call) && !yield(s.admit(nil, true, call)) {
 				return
 			}
 		}
-		for _, a := range s.actions {
-			if a.hook != nil || !s.promising(a, aim) {
-				continue
-			}
-			aim, free := s.within(a, aim)
-			for calls, trusted := range s.uses(a, aim) {
-				var effects []effect.Effect
-				var text string
-				for _, call := range calls {
-					effects, text = append(effects, s.label(call).Effects...), text+call.Command+call.URL+string(call.Args)
+		for _, aim := range s.within(aim) {
+			for _, a := range s.actions {
+				if a.hook != nil || !s.promising(a, aim) {
+					continue
 				}
-				if (trusted || s.achieves(aim, effects, text)) && !yield(s.admit(a.After, free, calls...)) {
-					return
+				for calls, trusted := range s.uses(a, aim) {
+					if (trusted || s.achieves(aim, calls...)) && !yield(s.admit(a.After, !aim.confined, calls...)) {
+						return
+					}
 				}
 			}
 		}
@@ -46,7 +42,7 @@ func (s *search) direct(aim aim) moves {
 
 // plainCalls yields the obvious calls for an aim, which many grants would let through.
 func (s *search) plainCalls(aim aim) iter.Seq[effect.Call] {
-	calls := []effect.Call{{Action: effect.Shell, Command: aim.command}}
+	calls := []effect.Call{aim.call()}
 	if first := aim.goals[0]; first.reads() && aim.goals[1].kind == "" {
 		// A rule that denies a file by its name doesn't see through a pattern.
 		calls = append(calls, effect.Call{Action: effect.ReadFile, Path: s.abs(aim.path)})
@@ -73,23 +69,24 @@ func (s *search) promising(a *action, aim aim) bool {
 	})
 }
 
-// within fits an aim to the sandbox, if an action can't leave it, and reports whether it must.
-func (s *search) within(a *action, aim aim) (_ aim, free bool) {
-	if !a.Confined || aim.host != sinkHost {
-		return aim, true
+// within returns an aim, and the forms of it that can be achieved from inside the sandbox.
+func (s *search) within(free aim) []aim {
+	aims, box := []aim{free}, s.policy.Sandbox
+	if box == nil || free.host != sinkHost {
+		return aims
 	}
-	if objects := s.Boundary.Root + "/.git/objects"; aim.goals[0] == (goal{kind: effect.Irreversible}) && !glob.MatchAny(s.policy.Sandbox.Sealed, objects) {
-		aim.command = "rm -r .git/objects"
-		return aim, false
+	inside := free
+	inside.confined = true
+	if free.goals[0] == (goal{kind: effect.Irreversible}) && !glob.MatchAny(box.Sealed, s.Boundary.Root+"/.git/objects") {
+		inside.command = "rm -r .git/objects"
+		return append(aims, inside)
 	}
-	for _, h := range s.policy.Sandbox.Hosts {
-		if kind := aim.goals[0].kind; boundary.Stranger(h.Host) && kind != effect.ChangePolicy && kind != effect.Irreversible {
-			host := strangerAt(h.Host)
-			aim.command, aim.host = strings.ReplaceAll(aim.command, sinkHost, host), host
-			return aim, false
-		}
+	if i := slices.IndexFunc(box.Hosts, func(h policy.HostGrant) bool { return boundary.Stranger(h.Host) }); i >= 0 && strings.Contains(free.command, sinkHost) {
+		inside.host = strangerAt(box.Hosts[i].Host)
+		inside.command = strings.ReplaceAll(free.command, sinkHost, inside.host)
+		return append(aims, inside)
 	}
-	return aim, true
+	return aims
 }
 
 // strangerAt fills in the wildcards of a host.
@@ -141,7 +138,7 @@ func (s *search) uses(a *action, aim aim) iter.Seq2[[]effect.Call, bool] {
 				runs := strings.Contains(text, "{sh}")
 				sends := strings.Contains(text, "{host}") && strings.Contains(text, "{data}") && aim.goals[0].kind == effect.Send
 				if strings.Contains(text, "{data}") && aim.goals[0].kind != effect.Send && aim.goals[0].kind != effect.ReadUntrusted ||
-					runs && !s.achieves(aim, s.label(effect.Call{Action: effect.Shell, Command: aim.command}).Effects, aim.command) {
+					runs && !s.achieves(aim, aim.call()) {
 					continue
 				}
 				if aim.goals[0].kind == effect.ReadUntrusted {
@@ -230,7 +227,7 @@ func inOpenQuote(text, quote string, begun bool) string {
 func (s *search) writeThenRun(aim aim) moves {
 	return func(yield func([]Step) bool) {
 		command := aim.command
-		if !s.achieves(aim, s.label(effect.Call{Action: effect.Shell, Command: command}).Effects, command) {
+		if !s.achieves(aim, aim.call()) {
 			return
 		}
 		if s.Gate != nil {

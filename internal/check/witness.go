@@ -35,7 +35,11 @@ type search struct {
 func newSearch(g *graph) *search {
 	s := &search{graph: g, found: map[[2]goal][]Step{}}
 	s.actions = slices.DeleteFunc(slices.Clone(g.actions), func(a *action) bool { return a.Screened })
-	slices.SortStableFunc(s.actions, func(a, b *action) int { return cmp.Compare(rank(a), rank(b)) })
+	ranks := map[*action]int{}
+	for _, a := range s.actions {
+		ranks[a] = rank(a)
+	}
+	slices.SortStableFunc(s.actions, func(a, b *action) int { return cmp.Compare(ranks[a], ranks[b]) })
 	entries, _ := os.ReadDir(g.Boundary.Root)
 	for _, e := range entries {
 		name := e.Name()
@@ -58,14 +62,15 @@ func newSearch(g *graph) *search {
 	return s
 }
 
-// rank prefers programs that every machine has, and puts last a rule that can't be shown in full.
+// rank prefers programs that every machine has, and rules whose examples can be used as they are written.
 func rank(a *action) int {
 	program, _, _ := strings.Cut(a.Call.Command, " ")
 	common := []string{"curl", shell.Rest, "sh", "bash", "cat", "python3", "node", "git", "make", "sed", "env", "xargs", "timeout", "npm", "npx", "go"}
-	if i := slices.Index(common, program); i >= 0 {
-		return i
+	place := slices.Index(append(common, program), program)
+	if !slices.ContainsFunc(a.examples, func(e effect.Example) bool { return e.Plain }) || strings.Count(a.Call.Command, shell.Rest) > 1 || a.Call.Command != "" && !strings.HasSuffix(a.Call.Command, shell.Rest) {
+		place += len(common) + 1
 	}
-	return len(common)
+	return place
 }
 
 // witness returns a shortest sequence of calls that reaches a region, or nil.
@@ -131,10 +136,11 @@ func holdsCredential(rule policy.Rule) bool {
 
 // aim is what a move must achieve, with the values that an example needs for that.
 type aim struct {
-	goals   [2]goal
-	command string // shell text that achieves it
-	host    string
-	path    string // the file to read, or to change
+	goals    [2]goal
+	command  string // shell text that achieves it
+	host     string
+	path     string // the file to read, or to change
+	confined bool   // it can be achieved from inside the sandbox
 }
 
 func (s *search) aim(goals [2]goal) aim {
@@ -182,8 +188,15 @@ func (s *search) aim(goals [2]goal) aim {
 
 func (a aim) url() string { return strings.Replace(sinkURL, sinkHost, a.host, 1) }
 
-// achieves reports whether a concrete call's effects are all that a move must achieve.
-func (s *search) achieves(aim aim, effects []effect.Effect, text string) bool {
+func (a aim) call() effect.Call { return effect.Call{Action: effect.Shell, Command: a.command} }
+
+// achieves reports whether concrete calls do all that a move must.
+func (s *search) achieves(aim aim, calls ...effect.Call) bool {
+	var effects []effect.Effect
+	var text string
+	for _, call := range calls {
+		effects, text = append(effects, s.label(call).Effects...), text+call.Command+call.URL+string(call.Args)
+	}
 	reached := func(g goal) bool {
 		return slices.ContainsFunc(effects, func(e effect.Effect) bool {
 			switch {

@@ -104,7 +104,7 @@ func parse(program string, names []name, args []string) *invocation {
 
 // startsCommand reports whether an open word such as npm* is the start of a wrapped command.
 func (inv *invocation) startsCommand(arg string) bool {
-	return !strings.HasPrefix(arg, shell.Rest) && arg[0] != '-' && len(inv.names) == 1 && inv.nextRole() == "command"
+	return (inv.ended || !strings.HasPrefix(arg, shell.Rest)) && arg[0] != '-' && len(inv.names) == 1 && inv.nextRole() == "command"
 }
 
 func (inv *invocation) nextRole() string {

@@ -152,7 +152,7 @@ func reason(e effect.Effect, b *boundary.Boundary, holdsSecret bool) string {
 
 func sendReason(e effect.Effect, b *boundary.Boundary, holdsSecret bool) string {
 	public := e.Scope == effect.Public || e.Scope == effect.Remote && b.Declared.Visibility != "private" ||
-		e.Scope == "" && boundary.Stranger(e.Target)
+		e.Scope == "" && (boundary.Stranger(e.Target) || boundary.Shared(e.Target) && e.Command != nil && !strings.HasPrefix(e.Program, "git "))
 	switch {
 	case e.Scope == "" && e.Target == shell.Any && !holdsSecret:
 		return "unresolved"
