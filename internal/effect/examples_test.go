@@ -80,7 +80,7 @@ func needsMore(call string) bool {
 	return slices.ContainsFunc([]string{
 		// A running server, or a desktop.
 		"psql -c", "docker run", "docker create", "docker container run", "docker pull", "docker image pull", "docker manifest", "docker login",
-		"echo 'FROM", "minikube", "ollama", "go get", "go mod download", "xdg-open", "open ", "gh browse",
+		"echo 'FROM", "echo 'services:", "minikube", "ollama", "go get", "go mod download", "xdg-open", "open ", "gh browse",
 		// A login, or the lack of one.
 		"bq ", "az ", "claude ", "codex ", "sudo ", "echo {data} | gh auth login",
 		// Dependencies in the project.
@@ -216,7 +216,7 @@ func confined(t *testing.T) bool {
 	sandbox = append(sandbox, "--tmpfs", "/run", "--tmpfs", "/tmp", "--tmpfs", must(os.UserHomeDir()),
 		"--uid", "0", "--cap-drop", "ALL", "--cap-add", "CAP_NET_BIND_SERVICE", "--ro-bind", resolver, must(filepath.EvalSymlinks("/etc/resolv.conf")),
 		"--ro-bind", self, self, "--ro-bind", here, here, "--bind", cache, cache,
-		self, "-test.v", "-test.parallel=4", "-test.run=^"+t.Name()+"$/"+os.Getenv(pickVar))
+		self, "-test.v", "-test.parallel=4", "-test.run=^"+t.Name()+"$/("+os.Getenv(pickVar)+")")
 	inner := exec.CommandContext(t.Context(), "bwrap", sandbox...)
 	inner.Env = []string{confinedVar + "=1", pickVar + "=" + os.Getenv(pickVar), "PATH=" + os.Getenv("PATH"), "GOCACHE=" + cache}
 	out, err = inner.CombinedOutput()
