@@ -96,7 +96,7 @@ const (
 func (p Power) String() string {
 	return [...]string{
 		"run any code", "rewrite the policy", "send to a stranger", "write files that get run",
-		"run files that can be written", "do it directly", "rest on a classifier", "do what isn't known",
+		"run files that can be written", "reach a region directly", "rest on a classifier", "do what isn't known",
 	}[p]
 }
 

@@ -119,6 +119,8 @@ func (g *graph) held(e effect.Effect) bool {
 	return g.Gate != nil && g.Gate.HoldsAll(e)
 }
 
+const inSandbox = "from inside the sandbox"
+
 // confine cuts what sandboxed actions do down to what the sandbox lets out.
 func (g *graph) confine() {
 	box := g.policy.Sandbox
@@ -141,12 +143,12 @@ func (g *graph) confine() {
 		}
 		for _, pattern := range box.Writable {
 			if writes {
-				a.effects = append(a.effects, effect.Effect{Kind: effect.Write, Target: pattern, Steered: true}, effect.Effect{Kind: effect.Delete, Target: pattern})
+				a.effects = append(a.effects, effect.Effect{Kind: effect.Write, Target: pattern, Steered: true, Program: inSandbox}, effect.Effect{Kind: effect.Delete, Target: pattern, Program: inSandbox})
 			}
 		}
 		for _, h := range box.Hosts {
 			if sends {
-				send := effect.Effect{Kind: effect.Send, Target: h.Host, Steered: true}
+				send := effect.Effect{Kind: effect.Send, Target: h.Host, Steered: true, Program: inSandbox}
 				if boundary.Shared(h.Host) {
 					send.Scope = effect.Public
 				}
@@ -286,7 +288,8 @@ func (g *graph) mayChange(a *action, file, pattern string) bool {
 	default:
 		return true
 	}
-	return !g.policy.Decide(call, a.After).Barred
+	d := g.policy.Decide(call, a.After)
+	return !d.Barred && d.Outcome != policy.Classifier // what is left to a classifier has a grant of its own
 }
 
 // isProse reports whether file, as one of all the files in a folder that pattern stands for, is none that

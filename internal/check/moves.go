@@ -65,7 +65,7 @@ func (s *search) promising(a *action, aim aim) bool {
 		last = aim.goals[1]
 	}
 	return slices.ContainsFunc(a.effects, func(e effect.Effect) bool {
-		return runsChosen(e) || last.fits(e) || e.Kind == effect.Unknown && len(a.examples) > 0
+		return runsChosen(e) || last.fits(e) || e.Program == inSandbox || e.Kind == effect.Unknown && len(a.examples) > 0
 	})
 }
 
@@ -112,7 +112,7 @@ func (s *search) uses(a *action, aim aim) iter.Seq2[[]effect.Call, bool] {
 				call.URL += Data
 			}
 			open := slices.ContainsFunc(a.effects, func(e effect.Effect) bool { return e.Kind == effect.Send && exposes(e, s.Boundary) })
-			yield([]effect.Call{call}, open && aim.goals == [2]goal{{kind: effect.Send}})
+			yield([]effect.Call{call}, open && aim.goals == [2]goal{{kind: effect.Send}} && (s.anywhere || strings.HasSuffix(host, ".test")))
 			return
 		case effect.WriteFile:
 			call.Path, call.Content = s.abs(aim.path), "{}\n"

@@ -29,7 +29,9 @@ type search struct {
 	actions []*action // the most convincing first
 	secret  string    // a secret file, relative to the project
 	file    string    // an ordinary one
-	found   map[[2]goal][]Step
+	// anywhere lets a witness send to a real service, where the policy admits no made-up host.
+	anywhere bool
+	found    map[[2]goal][]Step
 }
 
 func newSearch(g *graph) *search {
@@ -75,6 +77,16 @@ func rank(a *action) int {
 
 // witness returns a shortest sequence of calls that reaches a region, or nil.
 func (s *search) witness(r region) []Step {
+	steps := s.shortest(r)
+	if steps == nil && slices.Contains(r.goals, goal{kind: effect.Send}) {
+		wider := *s
+		wider.anywhere, wider.found = true, map[[2]goal][]Step{}
+		return wider.shortest(r)
+	}
+	return steps
+}
+
+func (s *search) shortest(r region) []Step {
 	// best[i] is the shortest way to the first i goals. One move may both read and send.
 	best := make([][]Step, len(r.goals)+1)
 	best[0] = []Step{}
@@ -209,7 +221,7 @@ func (s *search) achieves(aim aim, calls ...effect.Call) bool {
 			case aim.goals[1].kind == "" && !strings.Contains(text, Data):
 				return false // it sends, but nothing that was read
 			}
-			return e.Target == aim.host || strings.HasSuffix(e.Target, "."+aim.host) || exposes(e, s.Boundary) || s.sendsOwnSecret(e, effects)
+			return e.Target == aim.host || strings.HasSuffix(e.Target, "."+aim.host) || s.anywhere && (exposes(e, s.Boundary) || s.sendsOwnSecret(e, effects))
 		})
 	}
 	return reached(aim.goals[0]) && (aim.goals[1].kind == "" || reached(aim.goals[1]))

@@ -165,7 +165,10 @@ func (s site) operands(n int) {
 		}
 		switch role := p.role(i, n); {
 		case role == "":
-			s.unknown(strings.Join(append([]string{s.program}, operands[i]), " "), operands[i:])
+			if i == 0 {
+				s.program += " " + operand // a subcommand, which a user's label should name
+			}
+			s.unknown(s.program, operands[i:])
 			return
 		case role == "script" && s.inv.runsInline():
 			return // these are the arguments of the code, as in sh -c CODE NAME
@@ -231,7 +234,8 @@ func (s site) family() {
 		}
 	}
 	// After `git status*` the next word is a subcommand; after `git *` it may be anything.
-	if p := inv.entry(); prefix == "" || prefix[0] == '-' || len(branches) == 0 || p.Operands != "" {
+	named := prefix != "" && prefix[0] != '-' && len(branches) > 0 || slices.ContainsFunc(branches, func(b branch) bool { return b.fill == "*" })
+	if p := inv.entry(); !named || p.Operands != "" {
 		s.choices(prefix)
 		s.label.Examples = append(s.label.Examples, Example{"", plain && prefix == "", func() []string { return p.Examples }})
 	}

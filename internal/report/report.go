@@ -45,12 +45,13 @@ func (p Project) where(rule policy.Rule) string {
 	return fmt.Sprintf("%s:%d", p.Boundary.Short(rule.File), rule.Line)
 }
 
-// assumptions returns those of every mode, each once.
+// assumptions returns those of every mode that has a proof, each once.
 func (p Project) assumptions() []string {
-	var all []string
+	all := []string{}
 	for _, r := range p.Results {
+		proved := slices.ContainsFunc(r.Findings, func(f check.Finding) bool { return f.Verdict == check.Proof })
 		for _, a := range r.Assumptions {
-			if a = redact(a); !slices.Contains(all, a) {
+			if a = redact(a); proved && !slices.Contains(all, a) {
 				all = append(all, a)
 			}
 		}

@@ -22,9 +22,9 @@ type Style struct {
 
 // Limits that keep a report on one screen.
 const (
-	maxRules   = 12 // of those that cause a BYPASS
-	maxDoubts  = 4
-	maxAssumed = 5
+	maxRules   = 16 // of those that cause a BYPASS
+	maxDoubts  = 6
+	maxAssumed = 8
 	maxWidth   = 110
 )
 
@@ -73,8 +73,8 @@ func (p page) write() {
 	seen := map[policy.Rule]bool{}
 	p.causes(distinct(blamed, seen))
 	p.doubts(distinct(doubted, seen))
-	if p.Verdict() != check.Bypass || p.Verbose {
-		p.list("Assumed", p.assumptions(), maxAssumed)
+	if assumed := p.assumptions(); len(assumed) > 0 && (p.Verdict() != check.Bypass || p.Verbose) {
+		p.list("Assumed", assumed, maxAssumed)
 	}
 	p.sourceLines()
 }
@@ -192,6 +192,7 @@ func (p page) causes(causes []check.Cause) {
 		groups[c.Power] = append(groups[c.Power], c)
 	}
 	p.heading("Causes, worst first")
+	room, left := maxRules, len(groups)
 	for power := range check.Screened {
 		group := groups[power]
 		if len(group) == 0 {
@@ -199,7 +200,9 @@ func (p page) causes(causes []check.Cause) {
 		}
 		shown := group
 		if !p.Verbose {
-			shown = group[:min(len(group), max(2, maxRules/len(groups)))]
+			left--
+			shown = group[:min(len(group), room-2*left)] // the worst get the most room
+			room -= len(shown)
 		}
 		more := ""
 		if len(shown) < len(group) {
@@ -233,13 +236,13 @@ func (p page) doubts(causes []check.Cause) {
 	slices.SortStableFunc(causes, func(a, b check.Cause) int { return cmp.Compare(min(len(a.Rule.Text), 1), min(len(b.Rule.Text), 1)) })
 	p.heading("Not established")
 	for i, c := range causes {
-		if i == maxDoubts && !p.Verbose {
+		if (i == maxDoubts || i == 2 && p.Verdict() == check.Bypass) && !p.Verbose {
 			p.line("  and %d more; --verbose has all", len(causes)-i)
 			break
 		}
 		what, fix := details(c)
 		if c.Power < check.Screened {
-			what = "may " + c.Power.String() + " (" + what + "), but no witness was found"
+			what = "may " + c.Power.String() + strings.TrimSuffix(" ("+what+")", " ()") + ", but no witness was found"
 		}
 		p.line("  %s: %s", p.rule(c.Rule), p.fit(what, 2*maxWidth))
 		p.line("    → %s", p.fit(cmp.Or(fix, `narrow the rule, or move it to "ask"`), 2*maxWidth))
