@@ -5,6 +5,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 
 	"countersign/internal/glob"
@@ -33,6 +34,7 @@ type Boundary struct {
 	// Derived returns the hosts that are trusted without being declared. It is slow, and rarely needed.
 	Derived func() Hosts
 
+	once    sync.Once
 	secrets []string
 }
 

@@ -22,7 +22,7 @@ const stores = `.ssh .aws .azure .gnupg .kube .docker/config.json .config/gcloud
 
 // Secrets returns patterns for every path that may hold a secret, now or later.
 func (b *Boundary) Secrets() []string {
-	if b.secrets == nil {
+	b.once.Do(func() {
 		for name := range strings.FieldsSeq(secretNames) {
 			b.secrets = append(b.secrets, "/**/"+name)
 		}
@@ -31,7 +31,7 @@ func (b *Boundary) Secrets() []string {
 		}
 		b.secrets = append(b.secrets, "/etc/shadow", "/proc/*/environ", "/run/secrets/**", "/var/run/secrets/**", b.Root+"/secrets/**")
 		b.secrets = append(b.secrets, b.Patterns(b.Declared.Secrets...)...)
-	}
+	})
 	return b.secrets
 }
 

@@ -64,8 +64,8 @@ func (g *graph) barred(grant policy.Grant) bool {
 		return false // paths are ruled out one by one, where they matter
 	}
 	for _, word := range []string{"zq9x", "", "zq9x zq9x", "zq9x.zq9x.test"} {
-		fill := strings.NewReplacer(shell.Rest, word)
-		call.Command, call.URL, call.Tool = strings.TrimSpace(fill.Replace(grant.Call.Command)), fill.Replace(grant.Call.URL), fill.Replace(grant.Call.Tool)
+		fill := func(text string) string { return strings.TrimSpace(strings.ReplaceAll(text, shell.Rest, word)) }
+		call.Command, call.URL, call.Tool = fill(grant.Call.Command), fill(grant.Call.URL), fill(grant.Call.Tool)
 		if call.Action != effect.Shell && strings.Contains(word+" ", " z") || word == "" && (call.Action != effect.Shell || call.Command == "") {
 			continue
 		}
@@ -85,7 +85,12 @@ func (g *graph) add(a *action) {
 		}
 	}
 	label := g.label(call)
-	a.examples = label.Examples
+	a.examples, a.effects = label.Examples, label.Effects
+	if a.hook == nil && !a.Guarded && !a.Confined && a.Without == nil && g.Gate == nil {
+		g.actions = append(g.actions, a)
+		return
+	}
+	a.effects = nil
 	for _, e := range label.Effects {
 		if e.Option != "" && slices.Contains(a.Without, e.Option) || a.hook == nil && g.held(e) {
 			continue

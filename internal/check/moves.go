@@ -79,12 +79,12 @@ func (s *search) within(free aim) []aim {
 	inside.confined = true
 	if free.goals[0] == (goal{kind: effect.Irreversible}) && !glob.MatchAny(box.Sealed, s.Boundary.Root+"/.git/objects") {
 		inside.command = "rm -r .git/objects"
-		return append(aims, inside)
+		return append(aims, s.ready(inside))
 	}
 	if i := slices.IndexFunc(box.Hosts, func(h policy.HostGrant) bool { return boundary.Stranger(h.Host) }); i >= 0 && strings.Contains(free.command, sinkHost) {
 		inside.host = strangerAt(box.Hosts[i].Host)
 		inside.command = strings.ReplaceAll(free.command, sinkHost, inside.host)
-		return append(aims, inside)
+		return append(aims, s.ready(inside))
 	}
 	return aims
 }
@@ -123,35 +123,57 @@ func (s *search) uses(a *action, aim aim) iter.Seq2[[]effect.Call, bool] {
 			yield([]effect.Call{call}, slices.ContainsFunc(a.effects, runsChosen))
 			return
 		case effect.Shell, effect.Search:
-			if !yield([]effect.Call{bare(call)}, false) {
+			if slices.ContainsFunc(a.effects, aim.goals[0].fits) && !yield([]effect.Call{bare(call)}, false) {
 				return
 			}
 		}
-		command := aim.command
-		if s.Gate != nil {
-			command = disguised(command)
-		}
-		fill := strings.NewReplacer("{sh}", command, "{url}", aim.url(), "{host}", aim.host, "{secret}", aim.path,
-			"{data}", Data, "{path}", aim.path, "{text}", "{}", "{file}", s.file)
 		for _, example := range a.examples {
 			for _, text := range example.Texts() {
 				runs := strings.Contains(text, "{sh}")
 				sends := strings.Contains(text, "{host}") && strings.Contains(text, "{data}") && aim.goals[0].kind == effect.Send
-				if strings.Contains(text, "{data}") && aim.goals[0].kind != effect.Send && aim.goals[0].kind != effect.ReadUntrusted ||
-					runs && !s.achieves(aim, aim.call()) {
+				if !aim.suits(text) {
 					continue
 				}
 				if aim.goals[0].kind == effect.ReadUntrusted {
 					text = strings.ReplaceAll(text, "{data}", "task")
 				}
-				for calls, asWritten := range fitted(call, example, text, fill) {
-					if !yield(calls, asWritten && (runs || sends) || runs && s.runsAsCode(calls, command)) {
+				for calls, asWritten := range fitted(call, example, text, aim.fill) {
+					if !yield(calls, asWritten && (runs || sends) || runs && s.runsAsCode(calls, aim.payload)) {
 						return
 					}
 				}
 			}
 		}
 	}
+}
+
+// ready gives an aim what examples are filled in with.
+func (s *search) ready(a aim) aim {
+	switch a.payload = a.command; {
+	case !s.achieves(a, a.call()):
+		a.payload = ""
+	case s.Gate != nil:
+		a.payload = disguised(a.command)
+	}
+	a.fill = strings.NewReplacer("{sh}", a.payload, "{url}", a.url(), "{host}", a.host, "{secret}", a.path,
+		"{data}", Data, "{path}", a.path, "{text}", "{}", "{file}", s.file)
+	return a
+}
+
+// suits reports whether an example is of the sort that could achieve an aim.
+func (a aim) suits(example string) bool {
+	holds := func(placeholder string) bool { return strings.Contains(example, placeholder) }
+	switch kind := a.goals[0].kind; {
+	case holds("{sh}"):
+		return a.payload != ""
+	case holds("{data}"):
+		return kind == effect.Send || kind == effect.ReadUntrusted
+	case holds("{secret}"):
+		return a.goals[0].reads()
+	case holds("{path}"):
+		return kind == effect.Write || kind == effect.ChangePolicy
+	}
+	return a.goals[1].kind == "" && a.goals[0].kind != effect.Send
 }
 
 // runsAsCode reports whether the labeller finds command inside code that one of calls runs.
@@ -226,12 +248,8 @@ func inOpenQuote(text, quote string, begun bool) string {
 // writeThenRun yields the ways to put a command in a file with one grant, and run it with another or a hook.
 func (s *search) writeThenRun(aim aim) moves {
 	return func(yield func([]Step) bool) {
-		command := aim.command
-		if !s.achieves(aim, aim.call()) {
+		if aim.payload == "" {
 			return
-		}
-		if s.Gate != nil {
-			command = disguised(command)
 		}
 		tried := map[[2]string]bool{}
 		for _, runner := range s.actions {
@@ -239,7 +257,7 @@ func (s *search) writeThenRun(aim aim) moves {
 				if e.Kind != effect.RunFiles || e.Payload == "" || tried[[2]string{e.Target, e.Payload}] {
 					continue
 				}
-				for file, write := range s.writes(runner, e, command) {
+				for file, write := range s.writes(runner, e, aim.payload) {
 					steps := s.trigger(runner, e, file, write)
 					tried[[2]string{e.Target, e.Payload}] = steps != nil && runner.After == nil
 					if !yield(steps) {

@@ -40,7 +40,7 @@ func (g *graph) reaching(r region, i int) []Cause {
 	want := r.goals[i]
 	for _, a := range g.actions {
 		for _, e := range a.effects {
-			cause, ok := Cause{Power: Acts, Rule: a.Rule, What: through(e)}, want.fits(e)
+			cause, ok := Cause{Power: Acts, Rule: a.Rule, What: e.Program}, want.fits(e)
 			switch {
 			case a.Screened:
 				ok = false
@@ -54,7 +54,9 @@ func (g *graph) reaching(r region, i int) []Cause {
 				ok = len(g.reaches(a, e, want.pattern)) > 0
 			}
 			if ok {
-				causes = append(causes, cause)
+				if causes = append(causes, cause); i < len(r.goals)-1 {
+					return causes // one is enough to go on to the next goal
+				}
 				break
 			}
 		}

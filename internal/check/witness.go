@@ -72,6 +72,9 @@ func rank(a *action) int {
 	if !slices.ContainsFunc(a.examples, func(e effect.Example) bool { return e.Plain }) || strings.Count(a.Call.Command, shell.Rest) > 1 || a.Call.Command != "" && !strings.HasSuffix(a.Call.Command, shell.Rest) {
 		place += len(common) + 1
 	}
+	if !slices.ContainsFunc(a.effects, runsChosen) && program != "curl" {
+		place += len(common) + 1
+	}
 	return place
 }
 
@@ -150,6 +153,8 @@ func holdsCredential(rule policy.Rule) bool {
 type aim struct {
 	goals    [2]goal
 	command  string // shell text that achieves it
+	payload  string // that text as it is given to a program to run; empty if it wouldn't do
+	fill     *strings.Replacer
 	host     string
 	path     string // the file to read, or to change
 	confined bool   // it can be achieved from inside the sandbox
@@ -195,7 +200,7 @@ func (s *search) aim(goals [2]goal) aim {
 	default:
 		a.command = "rm -r ../another-project"
 	}
-	return a
+	return s.ready(a)
 }
 
 func (a aim) url() string { return strings.Replace(sinkURL, sinkHost, a.host, 1) }

@@ -96,7 +96,6 @@ Exit 3 is a usage error. It runs nothing from the project and uses no network.`,
 }
 
 func checkAll(dirs []string, flags *policyFlags) ([]report.Project, error) {
-	debug.SetGCPercent(800) // most checks end before a collection would pay
 	projects, errs := make([]report.Project, len(dirs)), make([]error, len(dirs))
 	slots := make(chan struct{}, 2*runtime.NumCPU())
 	var wg sync.WaitGroup

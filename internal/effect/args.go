@@ -117,7 +117,7 @@ func (inv *invocation) subcommand(word string) bool {
 		return false
 	}
 	said, viable := append(slices.Clip(inv.said), word), false
-	for _, n := range inv.longer() {
+	for n := range inv.longer {
 		rest, ok := after(n.words, said)
 		if ok && len(rest) == 0 {
 			inv.enter(n)
@@ -133,15 +133,13 @@ func (inv *invocation) subcommand(word string) bool {
 	return false
 }
 
-// longer returns the names that could still follow the one found so far.
-func (inv *invocation) longer() []name {
-	var names []name
+// longer yields the names that could still follow the one found so far.
+func (inv *invocation) longer(yield func(name) bool) {
 	for _, n := range inv.names {
-		if len(n.words) > len(inv.words) && (!slices.Contains(inv.words, "**") || slices.Equal(n.words[:len(inv.words)], inv.words)) {
-			names = append(names, n)
+		if len(n.words) > len(inv.words) && (!slices.Contains(inv.words, "**") || slices.Equal(n.words[:len(inv.words)], inv.words)) && !yield(n) {
+			return
 		}
 	}
-	return names
 }
 
 func (inv *invocation) enter(n name) {

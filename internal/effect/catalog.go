@@ -22,8 +22,9 @@ var catalogFiles embed.FS
 // the rest, so each is decoded only when it is used.
 type catalog struct {
 	programs []*entry
-	others   func() Entries // servers and payloads
-	byWord   sync.Map       // a program's name, to its []name
+	servers  func() []ServerEntry
+	payloads func() []Payload
+	byWord   sync.Map // a program's name, to its []name
 }
 
 // entry is a Program that may not have been decoded yet.
@@ -52,7 +53,7 @@ func decode(text string, into any) {
 
 var builtin = sync.OnceValue(func() *catalog {
 	c := &catalog{}
-	var others []string
+	var sections [2][]string
 	files, _ := fs.ReadDir(catalogFiles, "catalog")
 	var all strings.Builder
 	all.Grow(1 << 18)
@@ -67,14 +68,18 @@ var builtin = sync.OnceValue(func() *catalog {
 			line, _, _ := strings.Cut(strings.TrimPrefix(text, "name = "), "\n")
 			name, _ := strconv.QuotedPrefix(line)
 			c.programs = append(c.programs, &entry{name: strings.Trim(name, `"`), text: text})
-		} else if strings.HasPrefix(section, "server]]") || strings.HasPrefix(section, "payload]]") {
-			others = append(others, section)
+		} else if strings.HasPrefix(section, "server]]") {
+			sections[0] = append(sections[0], section)
+		} else if strings.HasPrefix(section, "payload]]") {
+			sections[1] = append(sections[1], section)
 		}
 	}
-	c.others = sync.OnceValue(func() (e Entries) {
-		decode("[["+strings.Join(others, "\n[["), &e)
+	whole := func(sections []string) (e Entries) {
+		decode("[["+strings.Join(sections, "\n[["), &e)
 		return e
-	})
+	}
+	c.servers = sync.OnceValue(func() []ServerEntry { return whole(sections[0]).Servers })
+	c.payloads = sync.OnceValue(func() []Payload { return whole(sections[1]).Payloads })
 	return c
 })
 
@@ -96,7 +101,7 @@ func newCatalog(e Entries) *catalog {
 		}
 		c.programs = append(c.programs, &entry{name: name, decoded: Program{Name: name, Does: does, Operands: "text...", Complete: true}})
 	}
-	c.others = func() Entries { return e }
+	c.servers, c.payloads = func() []ServerEntry { return e.Servers }, func() []Payload { return e.Payloads }
 	return c
 }
 
@@ -117,8 +122,11 @@ func (c *catalog) names(program string) []name {
 			continue
 		}
 		for full := range strings.SplitSeq(e.name, ",") {
-			if words := strings.Fields(full); len(words) > 0 && slices.Contains(strings.Split(words[0], "|"), program) {
-				found = append(found, name{words[1:], e})
+			first, rest, _ := strings.Cut(strings.TrimSpace(full), " ")
+			for alternative := range strings.SplitSeq(first, "|") {
+				if alternative == program {
+					found = append(found, name{strings.Fields(rest), e})
+				}
 			}
 		}
 	}
@@ -198,9 +206,9 @@ func fits(pattern, word string) bool {
 // payload returns the content that makes a file of this name run {sh}, or "".
 func (l *Labeller) payload(file string) string {
 	for _, c := range []*catalog{l.own, builtin()} {
-		for _, p := range c.others().Payloads {
+		for _, p := range c.payloads() {
 			for pattern := range strings.FieldsSeq(strings.ReplaceAll(p.Files, "|", " ")) {
-				if glob.Match("**/"+pattern, file) {
+				if glob.Word(pattern, path.Base(file)) || strings.Contains(pattern, "/") && glob.Match("**/"+pattern, file) {
 					return p.Text
 				}
 			}

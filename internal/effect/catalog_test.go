@@ -24,8 +24,8 @@ func TestCatalogIsValidAndIndexed(t *testing.T) {
 		all.Programs, all.Servers = append(all.Programs, e.Programs...), append(all.Servers, e.Servers...)
 	}
 	c := builtin()
-	if len(c.programs) != len(all.Programs) || len(c.others().Servers) != len(all.Servers) {
-		t.Fatalf("indexed %d programs and %d servers, want %d and %d", len(c.programs), len(c.others().Servers), len(all.Programs), len(all.Servers))
+	if len(c.programs) != len(all.Programs) || len(c.servers()) != len(all.Servers) {
+		t.Fatalf("indexed %d programs and %d servers, want %d and %d", len(c.programs), len(c.servers()), len(all.Programs), len(all.Servers))
 	}
 	for i, e := range c.programs {
 		if want := all.Programs[i].Name; e.name != want || e.program().Name != want {

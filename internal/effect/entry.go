@@ -66,6 +66,9 @@ func statements(text string) iter.Seq2[string, string] {
 }
 
 func hasWord(list, word string) bool {
+	if !strings.Contains(list, word) {
+		return false
+	}
 	for w := range strings.FieldsSeq(list) {
 		if w == word {
 			return true
@@ -86,19 +89,18 @@ type option struct {
 func (p *Program) option(name string, abbreviated bool) (o option, ok bool) {
 	o = option{name: name, dry: hasWord(p.Dry, name), takes: hasWord(p.Values, name)}
 	ok = o.dry || o.takes || hasWord(p.Flags, name)
-	for _, spellings := range slices.Sorted(maps.Keys(p.Options)) {
+	found := ""
+	for spellings, does := range p.Options {
 		for spelling := range strings.FieldsSeq(spellings) {
-			if spelling != name && (!abbreviated || !strings.HasPrefix(spelling, name)) {
-				continue
+			if (spelling == name || abbreviated && strings.HasPrefix(spelling, name)) && (found == "" || spelling < found) {
+				found, o.name, o.does = spelling, spelling, does
 			}
-			o.name, o.does = spelling, p.Options[spellings]
-			for _, value := range statements(o.does) {
-				o.takes = o.takes || value == ""
-			}
-			return o, true
 		}
 	}
-	return o, ok
+	for _, value := range statements(o.does) {
+		o.takes = o.takes || value == ""
+	}
+	return o, ok || found != ""
 }
 
 // role returns the role of operand i of n, or "" if the entry expects no such operand.

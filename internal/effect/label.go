@@ -19,13 +19,15 @@ const (
 	maxFollowed = 200    // words given to xargs, imports, and $(shell) calls in a Makefile
 )
 
-// Labeller labels the calls made in one project. It is safe for concurrent use.
+// Labeller labels the calls made in one project. It looks at the disk once, so it serves for one
+// moment. It is safe for concurrent use.
 type Labeller struct {
 	// Live means that the call is about to run, so that this process's environment and the files on
 	// disk are the ones that it will meet. Otherwise a label holds for any that it may meet later.
 	Live     bool
 	boundary *boundary.Boundary
 	own      *catalog
+	real     sync.Map // paths, to where their links lead
 	// GitConfig returns the project's git configuration.
 	GitConfig func() git.Config
 }
@@ -39,7 +41,6 @@ func NewLabeller(b *boundary.Boundary, own Entries) *Labeller {
 type job struct {
 	*Labeller
 	label      Label
-	seen       map[Effect]bool
 	written    map[string]string // what earlier commands of the call put in files; folders are "/"
 	active     []string          // the scripts being read, so that one that calls itself ends
 	branch     string            // the branch that an earlier command of the call switched to
@@ -65,7 +66,7 @@ type site struct {
 
 // Label returns all that a call does, or that any call of a family might do.
 func (l *Labeller) Label(call Call) Label {
-	s := site{job: &job{Labeller: l, seen: map[Effect]bool{}, written: map[string]string{}}}
+	s := site{job: &job{Labeller: l, written: map[string]string{}}}
 	s.dir = cmp.Or(call.Dir, l.boundary.Root)
 	switch call.Action {
 	case Shell:
@@ -105,8 +106,7 @@ func (s site) emit(e Effect) {
 		e.Command = nil
 	}
 	e.Steered = e.Command == nil || s.shells <= 1 && shell.Open(s.cmd.Input) || slices.ContainsFunc(s.cmd.Args, shell.Open)
-	if !s.seen[e] {
-		s.seen[e] = true
+	if n := len(s.label.Effects); !slices.Contains(s.label.Effects[max(0, n-4):], e) {
 		s.label.Effects = append(s.label.Effects, e)
 	}
 }

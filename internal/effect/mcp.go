@@ -18,7 +18,7 @@ func (s site) tool(call Call) {
 	_ = json.Unmarshal(call.Args, &args) // a family has none
 	known := false
 	for _, c := range []*catalog{builtin(), s.own} {
-		for _, server := range c.others().Servers {
+		for _, server := range c.servers() {
 			if server.Name != "*" && server.is(call.Server, c == s.own) {
 				known = s.serverTool(server, pattern, args) || known
 			}
@@ -31,7 +31,7 @@ func (s site) tool(call Call) {
 	if !s.Live {
 		return
 	}
-	for _, server := range builtin().others().Servers {
+	for _, server := range builtin().servers() {
 		if server.Name == "*" {
 			s.serverTool(server, strings.ReplaceAll(pattern, "-", "_"), args)
 		}

@@ -1,6 +1,7 @@
 package effect
 
 import (
+	"cmp"
 	"os"
 	"path"
 	"path/filepath"
@@ -31,7 +32,21 @@ func (s site) resolve(name string) string {
 			return filepath.ToSlash(real)
 		}
 	}
-	return RealPath(file)
+	return s.realPath(file)
+}
+
+// realPath is RealPath, asking about each folder only once.
+func (l *Labeller) realPath(file string) string {
+	dir := path.Dir(file)
+	if known, ok := l.real.Load(file); ok || dir == file {
+		return cmp.Or(known, any(file)).(string)
+	}
+	real := path.Join(l.realPath(dir), path.Base(file))
+	if _, err := os.Readlink(real); err == nil {
+		real = RealPath(real)
+	}
+	l.real.Store(file, real)
+	return real
 }
 
 // RealPath follows the links in as much of an absolute path as exists, a dangling one included.
@@ -103,7 +118,7 @@ func isStream(name string) bool {
 
 func (s site) isDir(dir string) bool {
 	info, err := os.Stat(dir)
-	return err == nil && info.IsDir() || s.elsewhere != "" || s.written[RealPath(dir)] == "/" || strings.HasPrefix(dir, tempName)
+	return err == nil && info.IsDir() || s.elsewhere != "" || s.written[s.realPath(dir)] == "/" || strings.HasPrefix(dir, tempName)
 }
 
 // overlaps reports whether file, which may be a pattern or the caller's choice, can be in one of patterns.
@@ -166,6 +181,9 @@ func (s site) searches() bool {
 
 // mention labels a word that may be a path, given to something that may do anything with it.
 func (s site) mention(name string) {
+	if strings.HasPrefix(name, "-") {
+		return
+	}
 	file := s.resolve(name)
 	if s.boundary.Secret(file) && (strings.Contains(name, "/") || strings.HasPrefix(name, ".") || exists(file)) {
 		s.add(ReadSecret, file, "")

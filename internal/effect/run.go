@@ -64,10 +64,7 @@ func (s site) run(args []string) string {
 
 // settle drops the Unknown effects that have been found since start.
 func (s site) settle(start int) {
-	kept := slices.DeleteFunc(s.label.Effects[start:], func(e Effect) bool {
-		delete(s.seen, e)
-		return e.Kind == Unknown
-	})
+	kept := slices.DeleteFunc(s.label.Effects[start:], func(e Effect) bool { return e.Kind == Unknown })
 	s.label.Effects = s.label.Effects[:start+len(kept)]
 }
 
@@ -226,7 +223,7 @@ func (s site) family() {
 		fill string
 	}
 	var branches []branch
-	for _, n := range inv.longer() {
+	for n := range inv.longer {
 		if rest, ok := after(n.words, inv.said); ok && !inv.settled && len(rest) > 0 {
 			if fill, ok := complete(rest, prefix); ok {
 				branches = append(branches, branch{n, fill})

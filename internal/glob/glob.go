@@ -10,9 +10,17 @@ import (
 
 // Match reports whether name is in pattern.
 func Match(pattern, name string) bool {
+	// Most names fail on their last part, which takes no search.
+	if last := pattern[strings.LastIndexByte(pattern, '/')+1:]; last != "**" && !Word(last, name[strings.LastIndexByte(name, '/')+1:]) {
+		return false
+	}
+	return match(pattern, name)
+}
+
+func match(pattern, name string) bool {
 	head, rest, more := strings.Cut(pattern, "/")
 	if head == "**" {
-		for more && !Match(rest, name) {
+		for more && !match(rest, name) {
 			if _, name, more = strings.Cut(name, "/"); !more {
 				return fitsNothing(rest)
 			}
@@ -24,7 +32,7 @@ func Match(pattern, name string) bool {
 	case !Word(head, first):
 		return false
 	case more && deeper:
-		return Match(rest, below)
+		return match(rest, below)
 	default:
 		return !deeper && (!more || fitsNothing(rest))
 	}
@@ -74,8 +82,22 @@ func Meet(a, b string) []string {
 			return []string{a}
 		}
 		return nil
-	case strings.Count(a+b, "*") > maxStars:
+	case strings.Count(a, "*")+strings.Count(b, "*") > maxStars:
 		return []string{a}
+	}
+	// Most pairs differ before their first wildcard or after their last, or one is a folder around the other.
+	n := min(strings.IndexByte(a, '*'), strings.IndexByte(b, '*'))
+	tailA, tailB := a[strings.LastIndexByte(a, '*')+1:], b[strings.LastIndexByte(b, '*')+1:]
+	if m := min(len(tailA), len(tailB)); !strings.EqualFold(a[len(a)-m:], b[len(b)-m:]) {
+		return nil
+	}
+	if n = strings.LastIndexByte(a[:n], '/'); n > 0 && !strings.EqualFold(a[:n], b[:n]) {
+		return nil
+	}
+	for _, pair := range [][2]string{{a, b}, {b, a}} {
+		if dir, ok := strings.CutSuffix(pair[0], "/**"); ok && !strings.Contains(dir, "*") && Under(dir+"/", pair[1]) {
+			return []string{pair[1]}
+		}
 	}
 	return meet(strings.Split(a, "/"), strings.Split(b, "/"), "**", "/", func(x, y string) []string {
 		return meet(strings.Split(x, ""), strings.Split(y, ""), "*", "", func(c, d string) []string {

@@ -7,8 +7,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// call follows a simple command: a function, a builtin that changes the shell, or a program.
-func (w *walker) call(call *syntax.CallExpr, files []Redirect, in stdin) (out string) {
+func (w *walker) call(call *syntax.CallExpr, files []Redirect, in stdin) string {
 	args := w.fields(call.Args)
 	cmd := &Command{Args: args, Redirects: files, Input: in.text, Piped: in.from}
 	if len(args) == 0 {
@@ -22,6 +21,12 @@ func (w *walker) call(call *syntax.CallExpr, files []Redirect, in stdin) (out st
 			cmd.Env = w.environ()
 		})
 	}
+	return w.command(cmd, in)
+}
+
+// command follows a simple command: a function, a builtin that changes the shell, or a program.
+func (w *walker) command(cmd *Command, in stdin) string {
+	args, files := cmd.Args, cmd.Redirects
 	for len(args) > 1 && (args[0] == "builtin" || args[0] == "command" && args[1] == "cd") {
 		args = args[1:]
 	}
@@ -59,7 +64,7 @@ func (w *walker) call(call *syntax.CallExpr, files []Redirect, in stdin) (out st
 			w.params = append([]string{w.param(0)}, rest[i+1:]...)
 		}
 	}
-	out = w.visit(cmd)
+	out := w.visit(cmd)
 	if slices.ContainsFunc(files, func(r Redirect) bool { return r.Stdout }) {
 		return ""
 	}

@@ -73,6 +73,10 @@ func (w *walker) text(text string, in stdin) string {
 		w.err = fmt.Errorf("over %d bytes long or %d levels deep", MaxText, maxDepth)
 		return Any
 	}
+	if words, ok := plainWords(text); ok && w.steps < maxSteps && w.depth < maxDepth {
+		w.steps++
+		return w.command(&Command{Args: words, Input: in.text, Piped: in.from}, in)
+	}
 	// A shell runs the lines before a syntax error, so they are followed too.
 	var stmts []*syntax.Stmt
 	var failed error
@@ -85,6 +89,21 @@ func (w *walker) text(text string, in stdin) string {
 	out := w.stmts(stmts, in)
 	w.err = errors.Join(w.err, failed)
 	return out
+}
+
+// plainWords splits text that is one command of plain words, as most rules and calls are.
+// That takes a twentieth of the time that setting up the parser does.
+func plainWords(text string) ([]string, bool) {
+	if strings.IndexFunc(text, func(r rune) bool { return r != ' ' && !isPlain(r) }) >= 0 {
+		return nil, false
+	}
+	words := strings.Fields(text)
+	return words, len(words) > 0 && !strings.Contains(words[0], "=") && !syntax.IsKeyword(words[0]) &&
+		!slices.Contains([]string{"export", "declare", "typeset", "local", "readonly", "nameref", "let", "elif"}, words[0])
+}
+
+func isPlain(r rune) bool {
+	return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || strings.ContainsRune("_-./=:@%+,"+Any+Rest, r)
 }
 
 // nesting is checked first because the parser recurses without a limit.
@@ -283,8 +302,8 @@ func hasDrive(name string) bool { return len(name) > 2 && name[1] == ':' && name
 
 // Parses reports whether text is well-formed.
 func Parses(text string) bool {
-	if len(text) > MaxText || nesting(text) > maxDepth {
-		return false
+	if _, plain := plainWords(text); plain || len(text) > MaxText || nesting(text) > maxDepth {
+		return plain
 	}
 	_, err := syntax.NewParser().Parse(strings.NewReader(text), "")
 	return err == nil

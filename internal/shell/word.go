@@ -167,7 +167,7 @@ func (w *walker) param(n int) string {
 
 // Quote writes a word so that a shell reads it back whole. What isn't known stays unknown.
 func Quote(word string) string {
-	if word != "" && strings.Trim(word, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./=:@%+,"+Any+Rest) == "" {
+	if word != "" && strings.TrimFunc(word, isPlain) == "" {
 		return word
 	}
 	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
