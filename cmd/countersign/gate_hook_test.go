@@ -61,6 +61,23 @@ func TestLateApproval(t *testing.T) {
 	m.hook(pushMain).wantDenied("nobody answered")
 }
 
+func TestApprovalExpires(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t)
+	m.configure(`wait = "50ms"`)
+	m.hook(pushMain).wantDenied("nobody answered")
+	m.review("main", "retried")
+	const field = `"expires":"`
+	before, rest, _ := strings.Cut(m.sh("cat "+m.state+"/inbox.json"), field)
+	stamp, after, _ := strings.Cut(rest, `"`)
+	expires, err := time.Parse(time.RFC3339, stamp)
+	if err != nil {
+		t.Fatal(err)
+	}
+	m.write(m.state+"/inbox.json", before+field+expires.Add(-5*time.Minute).Format(time.RFC3339)+`"`+after)
+	m.hook(pushMain).wantDenied("nobody answered")
+}
+
 func TestChangedRecordVoids(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t)

@@ -124,7 +124,10 @@ func (m *machine) entries() (entries []ledger.Entry) {
 	if _, err := l.Verify(); err != nil {
 		m.Fatal(err)
 	}
-	for e := range l.Reader().Entries() {
+	for e, err := range l.Reader().Entries() {
+		if err != nil {
+			m.Fatal(err)
+		}
 		entries = append(entries, e)
 	}
 	return entries

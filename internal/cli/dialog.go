@@ -54,7 +54,7 @@ func (d *dialog) serve(in io.Reader) error {
 		}
 		close(lines)
 	}()
-	for tick := time.Tick(inboxPoll); ; {
+	for tick, said := time.Tick(inboxPoll), ""; ; {
 		var err error
 		select {
 		case line, ok := <-lines:
@@ -65,8 +65,10 @@ func (d *dialog) serve(in io.Reader) error {
 		case <-tick:
 			err = d.look()
 		}
-		if err != nil && !errors.Is(err, gate.ErrSettled) { // the held call fails closed by itself, so stay up for the next
-			fmt.Fprintln(os.Stderr, "countersign:", err)
+		// A held call fails closed by itself, so stay up for the next.
+		if err != nil && !errors.Is(err, gate.ErrSettled) && err.Error() != said {
+			said = err.Error()
+			fmt.Fprintln(os.Stderr, "countersign:", said)
 		}
 	}
 }

@@ -76,24 +76,33 @@ func (x execution) run(ctx context.Context) error {
 	}
 	defer audit.Close()
 
+	tty := personsTerminal()
+	defer tty.Close()
 	ctx, stop := interruptible(ctx)
 	d, held := openGate().Examine(call)
 	if held != nil {
-		d = challenge(ctx, held, wait)
+		d = challenge(ctx, held, tty, wait)
 	}
 	stop()
 	if err := audit.write(x.argv, d, held); err != nil {
 		return exitError{execRefused, err}
 	}
-	if !d.Outcome.Ran() {
+	switch {
+	case d.Outcome.Ran():
+		return become(x.argv)
+	case tty != nil:
 		return exitError{execRefused, errors.New(d.Message())}
 	}
-	return become(x.argv)
+	return exitError{execRefused, errors.New(d.ForAgent())}
 }
 
 // prepare returns the call, and how long it may wait in the inbox.
 func (x execution) prepare() (*gate.Call, time.Duration, error) {
 	since, err := parseSince(x.since, time.Now())
+	if err != nil {
+		return nil, 0, err
+	}
+	hosts, err := x.checkFiles()
 	if err != nil {
 		return nil, 0, err
 	}
@@ -107,13 +116,13 @@ func (x execution) prepare() (*gate.Call, time.Duration, error) {
 		Source: gate.Exec, Run: agent.Run, Agent: agent.Agent, Floor: gate.Sign,
 	}
 	call.Again = func() (gate.Scene, error) {
-		p, err := x.open(dir)
+		p, err := x.open(dir, hosts)
 		if err != nil {
 			return gate.Scene{}, err
 		}
 		return p.scene(call.Call, since), nil
 	}
-	p, err := x.open(dir)
+	p, err := x.open(dir, hosts)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -121,44 +130,55 @@ func (x execution) prepare() (*gate.Call, time.Duration, error) {
 	return call, cmp.Or(p.config.Gate.Wait.Duration, execWait), nil
 }
 
-// open returns the project with the flags laid over its config.
-func (x execution) open(dir string) (*project, error) {
-	p, err := openProject(dir)
-	if err != nil {
-		return nil, err
-	}
-	if x.allowlist != "" {
-		text, err := os.ReadFile(x.allowlist)
-		if err != nil {
-			return nil, fmt.Errorf("can't read the allowlist: %w", err)
-		}
-		p.boundary.Declared.Hosts = append(p.boundary.Declared.Hosts, boundary.ParseHosts(string(text))...)
-	}
+// checkFiles returns the allowlist's hosts. It is read only once, since it may be a pipe.
+func (x execution) checkFiles() (boundary.Hosts, error) {
 	if x.proxyLog != "" {
 		log, err := os.Open(x.proxyLog)
 		if err != nil {
 			return nil, fmt.Errorf("can't read the proxy's log: %w", err)
 		}
 		log.Close()
-		p.config.Gate.ProxyLog = x.proxyLog
 	}
+	if x.allowlist == "" {
+		return nil, nil
+	}
+	text, err := os.ReadFile(x.allowlist)
+	if err != nil {
+		return nil, fmt.Errorf("can't read the allowlist: %w", err)
+	}
+	return boundary.ParseHosts(string(text)), nil
+}
+
+// open returns the project with the flags laid over its config.
+func (x execution) open(dir string, hosts boundary.Hosts) (*project, error) {
+	p, err := openProject(dir)
+	if err != nil {
+		return nil, err
+	}
+	p.boundary.Declared.Hosts = append(p.boundary.Declared.Hosts, hosts...)
+	p.config.Gate.ProxyLog = cmp.Or(x.proxyLog, p.config.Gate.ProxyLog)
 	return p, nil
 }
 
-// challenge asks at the terminal if it is a person's, and else through the inbox. Inside an agent,
-// a terminal is one that the agent made.
-func challenge(ctx context.Context, held *gate.Held, wait time.Duration) gate.Decision {
-	if !claude.Environment().Inside {
-		if tty, err := os.OpenFile("/dev/tty", os.O_RDWR, 0); err == nil {
-			defer tty.Close()
-			return held.Ask(ctx, terminal{in: tty, out: tty, via: "terminal"}.ask)
-		}
+// personsTerminal returns nil if there is none. Inside an agent, a terminal is one that the agent made.
+func personsTerminal() *os.File {
+	if claude.Environment().Inside {
+		return nil
+	}
+	tty, _ := os.OpenFile("/dev/tty", os.O_RDWR, 0)
+	return tty
+}
+
+// challenge asks at the terminal if there is one, and else through the inbox.
+func challenge(ctx context.Context, held *gate.Held, tty *os.File, wait time.Duration) gate.Decision {
+	if tty != nil {
+		return held.Ask(ctx, terminal{in: tty, out: tty, via: "terminal"}.ask)
 	}
 	if d, ok := held.Cleared(); ok {
 		return d
 	}
 	return held.Wait(ctx, wait, func() {
-		fmt.Fprintln(os.Stderr, "countersign: no terminal of a person's here, so this call is waiting for one to answer with `countersign review`")
+		fmt.Fprintln(os.Stderr, "countersign: there is no terminal to ask on, so this call is waiting for a person to answer with `countersign review`")
 	})
 }
 

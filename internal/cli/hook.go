@@ -45,8 +45,8 @@ func runHook() error {
 			return exitError{claude.HookBlocks, err}
 		}
 	case !d.Outcome.Ran():
-		_ = claude.WriteDecision(os.Stdout, false, "countersign: "+d.Message()) // the exit code blocks by itself
-		return exitError{claude.HookBlocks, errors.New(d.Message())}
+		_ = claude.WriteDecision(os.Stdout, false, "countersign: "+d.ForAgent()) // the exit code blocks by itself
+		return exitError{claude.HookBlocks, errors.New(d.ForAgent())}
 	}
 	return nil
 }
@@ -94,6 +94,9 @@ func readHook() (*hooked, error) {
 		return h, cmp.Or(malformed, err)
 	}
 	h.project, h.call.Watch, h.wait = p, p.config.Gate.Watch, min(cmp.Or(p.config.Gate.Wait.Duration, hookWait), hookWait)
+	if h.call.Watch {
+		h.wait = 0
+	}
 	if malformed != nil {
 		return h, malformed
 	}

@@ -63,7 +63,7 @@ func (h *Held) Cleared() (Decision, bool) {
 		return nil
 	})
 	if err != nil {
-		return h.gate.Fail(h.call, err), true
+		return h.gate.fail(h.call, e, err), true
 	}
 	if e.Outcome == "" {
 		return Decision{}, false

@@ -82,7 +82,7 @@ func (g *Gate) Examine(c *Call) (Decision, *Held) {
 	e.Request, e.Digest, e.Alone = strings.ToLower(rand.Text()[:12]), h.Record.Digest(), j.Tier == Cosign
 	var text strings.Builder
 	if err := h.Record.Render(&text); err != nil {
-		return g.Fail(c, err), nil
+		return g.fail(c, e, err), nil
 	}
 	e.Record = text.String() + "\n" + cost(e)
 	if c.Watch {
@@ -94,8 +94,9 @@ func (g *Gate) Examine(c *Call) (Decision, *Held) {
 }
 
 // Fail is the decision for a call that couldn't be judged.
-func (g *Gate) Fail(c *Call, err error) Decision {
-	e := c.entry()
+func (g *Gate) Fail(c *Call, err error) Decision { return g.fail(c, c.entry(), err) }
+
+func (g *Gate) fail(c *Call, e ledger.Entry, err error) Decision {
 	e.Outcome, e.Note = ledger.Failed, clean(err.Error())
 	if c.Watch {
 		e.Outcome = ledger.Watched
@@ -108,7 +109,7 @@ func (g *Gate) Fail(c *Call, err error) Decision {
 // admit lets a call go ahead, once its run has learned from it.
 func (g *Gate) admit(c *Call, e ledger.Entry, learned Memory) Decision {
 	if err := g.learn(c, learned, e.Call); err != nil {
-		return g.Fail(c, err)
+		return g.fail(c, e, err)
 	}
 	d := g.decide(e)
 	if c.Watch && d.Err != nil {
@@ -193,25 +194,4 @@ func cost(e ledger.Entry) string {
 func clean(text string) string {
 	text, _ = safe.Redact(text)
 	return safe.Line(text)
-}
-
-// Message says why a call didn't run, and what comes next. The agent reads it, so apart from a
-// signer's reason or a fault it quotes nothing of the call or its record, and holds no number.
-func (d Decision) Message() string {
-	const halt = " Don't retry it or get there another way: tell the user, and wait."
-	switch d.Outcome {
-	case ledger.Refused:
-		return "this call was refused (" + d.Note + ")." + halt
-	case ledger.Repeated:
-		return "this call was refused a moment ago (" + d.Note + "), so nobody was asked. A person can lift that with `countersign review --reopen`." + halt
-	case ledger.Flooded:
-		return "too many calls are waiting or were just refused, so nobody was asked. A person can clear them with `countersign review --reopen`." + halt
-	case ledger.Forbidden:
-		return "this call is forbidden (" + d.Why + "), and nobody can approve it. A person who wants it done must do it by hand." + halt
-	case ledger.Unanswered:
-		return "this call needs a person's signature, and nobody answered. Stop and wait for a person: once they have approved it with `countersign review`, or are there to answer, retry the identical call."
-	case ledger.Voided:
-		return "the approval is void, because what this call would do changed after it was shown. Retry it to have the new record signed."
-	}
-	return "this call is blocked because the gate failed: " + d.Note + ". Tell the user; a person has to mend this in a terminal of their own."
 }

@@ -55,7 +55,7 @@ func (h *Held) Wait(ctx context.Context, limit time.Duration, waiting func()) De
 		e, err := h.visit(last)
 		switch {
 		case err != nil:
-			return h.gate.Fail(h.call, unwritable(fmt.Errorf("can't use the inbox: %w", err)))
+			return h.gate.fail(h.call, e, unwritable(fmt.Errorf("can't use the inbox: %w", err)))
 		case e.Outcome == ledger.Approved:
 			return h.release(ctx, e)
 		case e.Outcome == ledger.Refused: // whoever answered has logged it
@@ -109,7 +109,7 @@ func (h *Held) visit(last bool) (e ledger.Entry, err error) {
 		case r.Outcome != "":
 			e.Outcome, e.Note, e.By, e.Via, e.TookMS, e.Summary = r.Outcome, r.Note, r.By, r.Via, r.TookMS, r.Summary
 			if r.Outcome == ledger.Approved {
-				b.remove(r)
+				r.expire()
 				e.Record, err = h.gate.Record(r)
 			}
 		}
@@ -125,7 +125,7 @@ func (h *Held) supersede(b *inbox) error {
 		if r.Key != key || r.Outcome == ledger.Refused || r.Waiting() {
 			continue
 		}
-		if b.remove(r); r.Outcome == ledger.Approved {
+		if r.expire(); r.Outcome == ledger.Approved {
 			void := r.Entry
 			void.Outcome = ledger.Voided
 			if err := h.gate.decide(void).Err; err != nil {
@@ -175,23 +175,23 @@ func (h *Held) release(ctx context.Context, e ledger.Entry) Decision {
 	g, c := h.gate, h.call
 	scene, err := c.Again()
 	if err != nil {
-		return g.Fail(c, err)
+		return g.fail(c, e, err)
 	}
 	r, j, err := g.judge(c, scene)
 	if err != nil {
-		return g.Fail(c, err)
+		return g.fail(c, e, err)
 	}
 	if j.Tier > h.judgement.Tier || c.record(scene, r, j).Digest() != e.Digest {
 		e.Outcome = ledger.Voided
 		return g.decide(e)
 	}
 	if errors.Is(ctx.Err(), context.Canceled) {
-		e.Outcome, e.Note = ledger.Voided, "interrupted"
+		e.Outcome, e.Note = ledger.Refused, "interrupted before it ran"
 		return g.decide(e)
 	}
 	j.Learned.Add(Memory{Signed: h.hosts()})
 	if err := h.leaveClearance(e, j.Learned.Signed); err != nil {
-		return g.Fail(c, err)
+		return g.fail(c, e, err)
 	}
 	return g.admit(c, e, j.Learned)
 }

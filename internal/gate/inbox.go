@@ -58,7 +58,8 @@ func (b *inbox) find(id string) *Request {
 	return nil
 }
 
-func (b *inbox) remove(r *Request) { r.Expires = time.Time{} }
+// expire has the request dropped when the change that is under way ends.
+func (r *Request) expire() { r.Expires = time.Time{} }
 
 func (b *inbox) dropExpired() {
 	now := time.Now()
@@ -185,7 +186,7 @@ func (g *Gate) Reopen() (n int, err error) {
 	err = g.changeInbox(func(b *inbox) error {
 		for _, r := range b.Requests {
 			if r.Outcome == ledger.Refused && !r.Waiting() {
-				b.remove(r)
+				r.expire()
 				n++
 			}
 		}
