@@ -219,7 +219,7 @@ func fitted(family effect.Call, example effect.Example, text string, fill *strin
 			for line := range strings.SplitSeq(text, "\n") {
 				call := family
 				if before, after, ok := strings.Cut(line, "{}"); ok {
-					call.Command = fill.Replace(before) + head + fill.Replace(after) + tail
+					call.Command = fill.Replace(before) + head + fill.Replace(unsaid(head, after)) + tail
 				} else {
 					call.Command = fill.Replace(line)
 				}
@@ -230,6 +230,16 @@ func fitted(family effect.Call, example effect.Example, text string, fill *strin
 			}
 		}
 	}
+}
+
+// unsaid returns the arguments of an example, less those that a rule such as node -e * ends with.
+func unsaid(head, args string) string {
+	for end := len(args) - 1; end > 0; end-- {
+		if args[end] == ' ' && strings.HasSuffix(head, args[:end]) {
+			return args[end:]
+		}
+	}
+	return args
 }
 
 // inOpenQuote rewrites an example such as {} -c 'CODE' for a rule that has opened the quote,

@@ -312,7 +312,7 @@ func refineAPI(s site) bool {
 		method = "POST"
 	}
 	endpoint, all := strings.Join(s.inv.operands, " "), strings.Join(s.cmd.Args, " ")
-	if strings.Contains(endpoint, "://") {
+	if strings.Contains(endpoint, "://") && len(s.inv.operands) == 1 {
 		s.url(endpoint)
 	}
 	switch method = strings.ToUpper(method); {

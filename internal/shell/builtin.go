@@ -147,12 +147,14 @@ func (w *walker) assign(assigns []*syntax.Assign) {
 	}
 }
 
-// declare follows export, local and their like. One that sets nothing lists the environment.
+// declare follows export, local and their like.
 func (w *walker) declare(c *syntax.DeclClause) {
 	args := []string{c.Variant.Value}
 	for _, a := range c.Args {
 		if a.Name == nil {
 			args = append(args, w.value(a.Value))
+		} else {
+			args = append(args, a.Name.Value)
 		}
 	}
 	w.assign(c.Args)
@@ -163,9 +165,7 @@ func (w *walker) declare(c *syntax.DeclClause) {
 			w.vars[a.Name.Value] = strings.Join(values[max(len(values)-1, 0):], "")
 		}
 	}
-	if len(args) > len(c.Args) {
-		w.visit(&Command{Args: args})
-	}
+	w.visit(&Command{Args: args})
 }
 
 func (w *walker) redirects(redirs []*syntax.Redirect, in stdin) ([]Redirect, stdin) {

@@ -73,7 +73,7 @@ func (w *walker) text(text string, in stdin) string {
 		w.err = fmt.Errorf("over %d bytes long or %d levels deep", MaxText, maxDepth)
 		return Any
 	}
-	if words, ok := plainWords(text); ok && w.steps < maxSteps && w.depth < maxDepth {
+	if words, ok := PlainWords(text); ok && w.steps < maxSteps && w.depth < maxDepth {
 		w.steps++
 		return w.command(&Command{Args: words, Input: in.text, Piped: in.from}, in)
 	}
@@ -91,9 +91,9 @@ func (w *walker) text(text string, in stdin) string {
 	return out
 }
 
-// plainWords splits text that is one command of plain words, as most rules and calls are.
+// PlainWords splits text that is one command of plain words, as most rules and calls are.
 // That takes a twentieth of the time that setting up the parser does.
-func plainWords(text string) ([]string, bool) {
+func PlainWords(text string) ([]string, bool) {
 	if strings.IndexFunc(text, func(r rune) bool { return r != ' ' && !isPlain(r) }) >= 0 {
 		return nil, false
 	}
@@ -302,7 +302,7 @@ func hasDrive(name string) bool { return len(name) > 2 && name[1] == ':' && name
 
 // Parses reports whether text is well-formed.
 func Parses(text string) bool {
-	if _, plain := plainWords(text); plain || len(text) > MaxText || nesting(text) > maxDepth {
+	if _, plain := PlainWords(text); plain || len(text) > MaxText || nesting(text) > maxDepth {
 		return plain
 	}
 	_, err := syntax.NewParser().Parse(strings.NewReader(text), "")
