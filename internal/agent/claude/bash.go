@@ -1,7 +1,6 @@
 package claude
 
 import (
-	"path"
 	"slices"
 	"strings"
 
@@ -24,7 +23,7 @@ func (j judge) script(tool string, s *script, confined, leave bool) ruling {
 	switch r := firmer(held, paths); {
 	case r.stand >= personal:
 		return r
-	case confined && j.sandbox.autoAllow && !j.classify && j.mode != modePlan:
+	case confined && j.sandbox.autoAllow && !j.classify && j.mode != modePlan && suitsSandbox(s):
 		return builtIn(bySandbox)
 	case r.stand == sensitive:
 		return r
@@ -35,8 +34,10 @@ func (j judge) script(tool string, s *script, confined, leave bool) ruling {
 	if paths.stand != allowed {
 		return paths
 	}
-	if r := j.exactly(s.text); r.stand == allowed {
-		return r
+	for _, text := range []string{s.text, s.chain()} {
+		if r := j.exactly(text); r.stand == allowed {
+			return r
+		}
 	}
 	if s.opaque != "" {
 		return uncheckable(s.opaque)
@@ -85,7 +86,7 @@ func (set *ruleSet) forScript(s *script) *rule {
 func (j judge) exactly(text string) ruling {
 	return j.granted(func(set *ruleSet) *rule {
 		return set.commands.find(text, func(r *rule) bool {
-			return j.keeps(r) && (!r.pattern.open() || strings.HasSuffix(r.content, ":*") && r.pattern.head() == text)
+			return j.keeps(r) && (!r.pattern.open() || strings.HasSuffix(r.content, ":*") && r.pattern.head() == text && !among(text, evaluators))
 		})
 	})
 }
@@ -94,45 +95,61 @@ func (j judge) exactly(text string) ruling {
 func (j judge) command(s *script, c simpleCommand) ruling {
 	words := unwrapped(c.words, plainWrappers)
 	if what := riskyForm(words); what != "" {
-		if r := j.exactly(c.text); r.stand == allowed {
+		if r := j.exactly(c.text); r.stand == allowed && !among(words[0].value, evaluators) {
 			return r
 		}
 		return uncheckable(what)
 	}
-	program := words[0].value
-	r := j.granted(func(set *ruleSet) *rule {
-		for _, text := range c.spellings() {
-			// A wildcard in a program's name doesn't stretch to leaving its folder.
-			if r := set.commands.find(text, func(r *rule) bool {
-				return j.keeps(r) && (!strings.Contains(program, "/../") || r.pattern.head() == "" || strings.Contains(r.pattern.head(), program))
-			}); r != nil {
-				return r
-			}
-			if inner, ok := strings.CutPrefix(text, "xargs "); ok && len(words) > 1 && !among(words[1].value, notThroughXargs) {
-				if r := set.commands.find(inner, func(r *rule) bool { return j.keeps(r) && r.pattern.endsOpen() }); r != nil {
-					return r
-				}
-			}
+	feeds := false // xargs hands unseen paths to a program whose paths matter
+	if words[0].value == "xargs" {
+		if inner := unwrap("xargs", words[1:]); len(inner) > 0 {
+			program := inner[0].value
+			feeds = among(program, notThroughXargs+" "+evaluators+" "+launchers) ||
+				len(inner) > 1 && program == "git" && inner[1].value == "diff" ||
+				j.guardsReads() && among(program, checkedReaders+" grep egrep fgrep")
 		}
-		return nil
-	})
+	}
+	r := j.granted(func(set *ruleSet) *rule { return j.forCommand(set, c, words[0].value, !feeds) })
 	switch {
 	case r.stand == allowed:
 		return r
-	case s.plain && readOnly(unwrapped(c.words, "timeout command builtin noglob")):
+	case s.plain && !feeds && readOnly(unwrapped(c.words, "timeout command builtin noglob")):
 		return builtIn(byReadOnly)
 	case j.acceptsEdits() && len(c.env) == 0 && (among(c.words[0].value, acceptedCommands) || isSimpleSed(c.words, true)):
 		return j.byMode()
 	}
-	r.why += " " + shell.Show(c.words[0].value)
+	r.why += " this use of " + shell.Show(c.words[0].value)
 	return r
+}
+
+// forCommand returns an allow rule for a simple command. With throughXargs, a rule that ends in a
+// wildcard also admits its command after a bare xargs.
+func (j judge) forCommand(set *ruleSet, c simpleCommand, program string, throughXargs bool) *rule {
+	for _, text := range c.spellings() {
+		// A wildcard at the end of a program's name doesn't stretch to an assignment, or out of a folder.
+		first, _, _ := strings.Cut(text, " ")
+		fits := func(r *rule) bool {
+			head := r.pattern.head()
+			return j.keeps(r) && (head == "" ||
+				(!strings.Contains(first, "=") || strings.Contains(head, "=")) && (!strings.Contains(program, "/../") || strings.Contains(head, program)))
+		}
+		if r := set.commands.find(text, fits); r != nil {
+			return r
+		}
+		if inner, ok := strings.CutPrefix(text, "xargs "); ok && throughXargs {
+			if r := set.commands.find(inner, func(r *rule) bool { return j.keeps(r) && r.pattern.endsOpen() }); r != nil {
+				return r
+			}
+		}
+	}
+	return nil
 }
 
 const (
 	// acceptedCommands need no rule in acceptEdits mode.
 	acceptedCommands = "mkdir touch rm rmdir cp"
 	// notThroughXargs are the programs whose allow rule doesn't also admit "xargs PROGRAM".
-	notThroughXargs = "find awk gawk mawk nawk sed sort jq rg cp mv rm rmdir mkdir touch tee"
+	notThroughXargs = "find awk gawk mawk nawk sed sort jq rg uniq file man cp mv rm rmdir mkdir touch tee"
 	// evaluators are shell built-ins that no wildcard rule admits, and launchers are programs that none does.
 	evaluators = "eval source . exec trap alias"
 	launchers  = "watch setsid flock ionice strace"
@@ -157,7 +174,7 @@ func riskyForm(words []shellWord) string {
 			if args[i].glob || among(args[i].value, findActions) {
 				return "find with " + args[i].value
 			}
-			if among(args[i].value, "-name -iname -path -ipath -regex -printf") && i+1 < len(args) && !args[i+1].glob {
+			if among(args[i].value, "-name -iname -path -ipath -regex -printf -newer") && i+1 < len(args) && !args[i+1].glob {
 				i++
 			}
 		}
@@ -182,110 +199,4 @@ func riskyAwk(w shellWord) bool {
 		}
 	}
 	return w.glob || among(option, awkOptions) || strings.Contains(packed, "print") && strings.Contains(strings.ReplaceAll(packed[strings.Index(packed, "print"):], "||", ""), "|")
-}
-
-// scriptPaths checks the files that a script names. If they all pass, the ruling holds what allows a redirect.
-func (j judge) scriptPaths(s *script) (r ruling) {
-	if s.opaque != "" {
-		return r
-	}
-	cwd, moves, runsGit, writes := j.cwd, 0, false, false
-	for _, c := range s.commands {
-		words := unwrapped(c.words, plainWrappers+" env")
-		runsGit = runsGit || words[0].value == "git"
-		for _, use := range fileUses(words) {
-			writes = writes || use.write
-			r = firmer(r, j.fileUse(use, j.cwd))
-			if cwd != j.cwd {
-				r = firmer(r, j.fileUse(use, cwd))
-			}
-		}
-		if words[0].value == "cd" {
-			moves++
-			if len(words) > 1 {
-				cwd = absolutePath(words[1].value, cwd, j.home)
-			}
-		}
-	}
-	for _, redirect := range s.redirects {
-		writes = writes || redirect.write
-		use := fileUse{shellWord: redirect.target, read: !redirect.write, write: redirect.write, redirect: true}
-		if next := j.fileUse(use, cwd); next.stand > r.stand || r.stand == allowed && redirect.write {
-			r = next
-		}
-	}
-	if moves > 1 || cwd != j.cwd && (runsGit || writes) {
-		r = firmer(r, uncheckable("where this runs after its cd"))
-	}
-	return r
-}
-
-func (j judge) fileUse(use fileUse, cwd string) ruling {
-	name := use.value
-	if use.glob { // only the folder that the pattern starts in is checked
-		name = path.Dir(name[:max(strings.IndexAny(name, "*?["), 0)] + "x")
-	}
-	tilde := strings.HasPrefix(use.written, "~")
-	home := ""
-	if tilde {
-		home = j.home
-	}
-	names := j.aliases(absolutePath(name, cwd, home))
-	var r ruling
-	if use.read {
-		if rule := j.deny.reads.findAny(names); rule != nil {
-			return rule.ruling(denied)
-		}
-		if name != "/dev/stdin" {
-			r = firmer(r, j.readable(names[len(names)-1:]))
-		}
-	}
-	if use.write || use.copied {
-		w := j.writable(names)
-		if !use.write && w.stand == denied {
-			w = ruling{}
-		}
-		if use.redirect || w.stand > unlisted || w.stand == unlisted && !j.inFolders(names...) {
-			r = firmer(w, r)
-		}
-	}
-	switch {
-	case !shell.Known(use.value), strings.Contains(use.value, "$"), tilde && (use.write || !use.redirect), use.glob && (use.write || use.copied):
-		return firmer(r, uncheckable("the path "+shell.Show(use.value)))
-	case strings.Contains(strings.TrimLeft(use.value, "./")+"/", "/../"):
-		return firmer(r, uncheckable("a path that goes down and then up"))
-	}
-	return r
-}
-
-// criticalRemoval finds an rm of the root, a folder just below it, the home folder, or a working
-// folder or one above it.
-func (j judge) criticalRemoval(s *script, depth int) ruling {
-	for _, c := range s.commands {
-		words := unwrapped(c.words, plainWrappers+" env")
-		program := baseName(words[0].value)
-		if among(program, "sh bash zsh") && len(words) > 2 && words[1].value == "-c" && depth < 3 {
-			if r := j.criticalRemoval(parseScript(words[2].value, j.home), depth+1); r.stand != allowed {
-				return r
-			}
-		}
-		if program != "rm" && program != "rmdir" {
-			continue
-		}
-		for _, w := range operands(words[1:], "") {
-			name := w.value
-			if rest, ok := strings.CutPrefix(name, shell.Any); ok && strings.HasPrefix(rest, "/") {
-				name = rest // the variable may be empty
-			}
-			name = absolutePath(name, j.cwd, j.home)
-			if w.glob {
-				name = strings.TrimSuffix(name, "/*")
-			}
-			if strings.Count(name, "/") <= 1 || name == j.home ||
-				slices.ContainsFunc(j.folders, func(f folder) bool { return inside(f.path, name) }) {
-				return ruling{stand: critical, why: "it removes a critical path"}
-			}
-		}
-	}
-	return ruling{}
 }

@@ -68,7 +68,7 @@ const (
 	byReadOnly      = "read-only commands"
 	byDocumentation = "documentation hosts"
 	bySandbox       = "sandbox auto-allow"
-	byMemory        = "subagent memory"
+	byOwnFiles      = "the agent's notes"
 )
 
 func builtIn(name string) ruling {
@@ -116,13 +116,16 @@ func (j judge) decide(tool string, call effect.Call, in toolInput) policy.Decisi
 	case call.Action == effect.ReadFile:
 		r = j.readFile(tool, call.Path)
 	case call.Action == effect.WriteFile:
-		r = j.writeFile(tool, call.Path)
+		r = j.writeFile(tool, call.Path, call.Content)
 	case call.Action == effect.Fetch:
 		r = j.fetch(tool, call.URL)
 	case tool == "Skill" || tool == "Agent":
 		r = j.invoke(tool, in)
 	default:
 		r = j.otherTool(tool)
+		if server := j.server(call.Server.Name); server != nil && server.off {
+			r = ruling{stand: denied, rule: server.config.rule("MCP server " + server.Name), why: "the server is turned off"}
+		}
 	}
 	tools := []string{tool}
 	if tool == "Monitor" && call.Action == effect.Shell {
@@ -256,103 +259,6 @@ func (j judge) invoke(tool string, in toolInput) ruling {
 		return ruling{stand: denied, rule: e.unlock.Rule, why: "only the user can invoke this skill"}
 	case r.stand == unlisted && tool == "Agent" && !j.classify, r.stand == unlisted && tool == "Skill" && e == nil:
 		return builtIn(tool)
-	}
-	return r
-}
-
-// byPath returns an allow rule if there is one for each of a path's aliases.
-func (j judge) byPath(names []string, rules func(*ruleSet) *pathRules) (r ruling) {
-	for _, name := range names {
-		if r = j.granted(func(set *ruleSet) *rule { return rules(set).find(name) }); r.stand != allowed {
-			break
-		}
-	}
-	return r
-}
-
-func readRules(set *ruleSet) *pathRules { return &set.reads }
-func editRules(set *ruleSet) *pathRules { return &set.edits }
-
-// byFileTool returns a rule about a whole file tool. Written Tool(*), it stays in the working folders.
-func (j judge) byFileTool(tool string, names []string) ruling {
-	return j.granted(func(set *ruleSet) *rule {
-		return set.tools.find(tool, func(r *rule) bool { return !r.starred || j.inFolders(names...) })
-	})
-}
-
-// readable decides a read, by a tool or a shell command, that no rule holds.
-func (j judge) readable(names []string) ruling {
-	if j.inFolders(names...) {
-		if f, _ := j.folderOf(names[0]); f.rule.File != "" {
-			return ruling{rule: f.rule, why: "the path is in a working folder"}
-		}
-		return builtIn(byReading)
-	}
-	if j.noOutside {
-		return ruling{stand: personal, why: "reads outside the working folders are blocked"}
-	}
-	if r := j.byPath(names, readRules); r.stand == allowed {
-		return r
-	}
-	return ruling{stand: unlisted, why: "the path is outside the working folders"}
-}
-
-func (j judge) readFile(tool, name string) ruling {
-	names := j.aliases(name)
-	r := firmer(j.readable(names), j.held(func(set *ruleSet) *rule { return set.reads.findAny(names) }))
-	if r.stand == personal {
-		r.stand = denied
-	}
-	if r.stand != unlisted {
-		return r
-	}
-	for _, other := range []ruling{j.byPath(names, editRules), j.byFileTool(tool, names)} {
-		if other.stand == allowed {
-			return other
-		}
-	}
-	if j.classify {
-		return j.byMode()
-	}
-	return r
-}
-
-func (j judge) acceptsEdits() bool { return j.mode == modeAcceptEdits || j.mode == modeAuto }
-
-// writable decides a write, by a tool or a shell command, leaving ask rules aside.
-func (j judge) writable(names []string) ruling {
-	if r := j.deny.edits.findAny(names); r != nil {
-		return r.ruling(denied)
-	}
-	if slices.ContainsFunc(names, j.protected) {
-		return ruling{stand: sensitive, why: "the path is protected"}
-	}
-	if r := j.byPath(names, editRules); r.stand == allowed {
-		return r
-	}
-	if !j.inFolders(names...) {
-		return ruling{stand: unlisted, why: "the path is outside the working folders"}
-	}
-	if j.acceptsEdits() {
-		return j.byMode()
-	}
-	if rest, ok := strings.CutPrefix(names[0], j.dir+"/.claude/"); ok && len(names) == 1 && isAgentMemory(segments(".claude/"+rest)) {
-		return builtIn(byMemory)
-	}
-	return ruling{stand: unlisted, why: "no Edit rule allows the path"}
-}
-
-func (j judge) writeFile(tool, name string) ruling {
-	names := j.aliases(name)
-	if r := j.deny.reads.findAny(names); r != nil {
-		return r.ruling(denied)
-	}
-	r := firmer(j.writable(names), j.held(func(set *ruleSet) *rule { return set.edits.findAny(names) }))
-	if r.stand <= unlisted && j.mode == modePlan {
-		return ruling{stand: personal, why: "plan mode makes no edits"}
-	}
-	if whole := j.byFileTool(tool, names); r.stand == unlisted && whole.stand == allowed {
-		return whole
 	}
 	return r
 }

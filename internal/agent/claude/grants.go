@@ -2,7 +2,6 @@ package claude
 
 import (
 	"cmp"
-	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -13,98 +12,6 @@ import (
 	"countersign/internal/policy"
 	"countersign/internal/shell"
 )
-
-// Policy returns what the agent may do in one mode. An empty mode is the one that the settings select.
-func (s *Settings) Policy(mode string) *policy.Policy {
-	j := s.judge(mode)
-	p := &policy.Policy{
-		Matcher: matcher{j}, Mode: cmp.Or(mode, j.mode), Rules: s.allow.count + s.ask.count + s.deny.count,
-		Sources: slices.Clone(s.sources), Doubts: slices.Clone(s.doubts), Assumptions: slices.Clone(s.assumptions),
-	}
-	for _, f := range s.folders {
-		p.Folders = append(p.Folders, f.path)
-	}
-	for _, r := range slices.Concat(s.deny.rules, s.ask.rules) {
-		if r.path.negated {
-			p.Exceptions = append(p.Exceptions, r.path.globs()...)
-		}
-	}
-	if s.sandbox.on {
-		var doubts []policy.Doubt
-		p.Sandbox, doubts = j.reach()
-		p.Doubts = append(p.Doubts, doubts...)
-	}
-	p.Grants = slices.Concat(j.ruleGrants(&s.allow), j.modeGrants(), j.builtInGrants())
-	reachable := j.addExtensions(p)
-	for _, hook := range s.hooks {
-		if hook.After == nil || reachable[hook.After] {
-			p.Hooks = append(p.Hooks, hook)
-		}
-	}
-	if mode != "" && mode != "manual" && mode != j.mode {
-		p.Assumptions = append(p.Assumptions, "The settings disable "+mode+" mode, so the agent runs in default mode.")
-	}
-	if !j.classify && j.mode != modeBypass && s.screened(modePlan) && !j.removed("EnterPlanMode") {
-		p.Assumptions = append(p.Assumptions,
-			"The agent doesn't switch itself to plan mode, where a classifier answers prompts. disableAutoMode rules that out.")
-	}
-	return p
-}
-
-// removed reports whether a deny or ask rule holds every call of a tool.
-func (j judge) removed(tool string) bool {
-	return j.held(func(set *ruleSet) *rule { return set.tools.find(tool, nil) }).stand != allowed
-}
-
-// addExtensions adds the grants of the skills and subagents that the agent can invoke unasked, and
-// returns those. One skill's allowed-tools can open another.
-func (j judge) addExtensions(p *policy.Policy) map[*policy.Unlock]bool {
-	reachable := map[*policy.Unlock]bool{}
-	var closed []*extension
-	for _, e := range j.extensions {
-		d := j.decideStep(e.unlock.Step)
-		if d.Outcome != policy.Allow && d.Outcome != policy.Classifier {
-			closed = append(closed, e)
-			continue
-		}
-		reachable[e.unlock] = true
-		var grants []policy.Grant
-		next := j.after(e)
-		if len(next.allows) > 1 {
-			grants = next.ruleGrants(&e.allow)
-		}
-		if next.mode != j.mode {
-			for _, g := range next.modeGrants() {
-				g.Rule = e.modeRule
-				grants = append(grants, g)
-			}
-		}
-		for _, g := range grants {
-			g.After, g.Screened = e.unlock, g.Screened || d.Outcome == policy.Classifier
-			p.Grants = append(p.Grants, g)
-		}
-	}
-	var names []string
-	for _, e := range closed {
-		names = append(names, e.name)
-		for _, opener := range j.extensions {
-			if reachable[opener.unlock] && len(opener.allow.rules) > 0 && j.after(opener).decideStep(e.unlock.Step).Outcome == policy.Allow {
-				p.Doubts = append(p.Doubts, policy.Doubt{
-					Rule: opener.unlock.Rule, What: "this skill lets the agent invoke " + e.name + ", which grants more",
-					Fix: "remove Skill from its allowed-tools",
-				})
-				break
-			}
-		}
-	}
-	if len(names) > 3 {
-		names = append(names[:3], fmt.Sprintf("%d more", len(names)-3))
-	}
-	if len(names) > 0 {
-		p.Assumptions = append(p.Assumptions, "Nobody invokes a skill or subagent that grants more: "+strings.Join(names, ", ")+".")
-	}
-	return reachable
-}
 
 const anyURL = "https://" + shell.Rest + "/" + shell.Rest
 
@@ -131,7 +38,7 @@ func (j judge) folderPatterns() []string {
 // ruleGrants returns the families of calls that a list of allow rules admits.
 func (j judge) ruleGrants(set *ruleSet) []policy.Grant {
 	grants := make([]policy.Grant, 0, len(set.rules))
-	guarded, sealedIn := j.editsStayInside(), j.sealedIn()
+	sealedIn := j.sealedIn()
 	for _, r := range set.rules {
 		add := func(call effect.Call) { grants = append(grants, policy.Grant{Rule: r.Rule, Call: call}) }
 		switch {
@@ -143,7 +50,7 @@ func (j judge) ruleGrants(set *ruleSet) []policy.Grant {
 				g := shellGrant(r.Rule, command)
 				g.Confined = sealedIn && !j.sandbox.mayExclude(r.pattern)
 				if program, _, _ := strings.Cut(command, " "); r.pattern.open() && !shell.Known(command) {
-					g.Guarded = guarded && among(program, checkedWriters+" cat find")
+					g.Guarded = among(program, checkedWriters+" cat find")
 					if program == "find" {
 						g.Without = strings.Fields(findActions)
 					} else if among(program, awks) {
@@ -166,15 +73,6 @@ func (j judge) ruleGrants(set *ruleSet) []policy.Grant {
 		}
 	}
 	return grants
-}
-
-// editsStayInside reports whether no Edit rule lets a checked command such as rm out of the working folders.
-func (j judge) editsStayInside() bool {
-	return !slices.ContainsFunc(j.allows, func(set *ruleSet) bool {
-		return slices.ContainsFunc(set.rules, func(r *rule) bool {
-			return r.tool == "Edit" && r.content != "" && !j.inFolders(r.path.globs()[0])
-		})
-	})
 }
 
 // sealedIn reports whether the sandbox is on, and no call can ask its way out unasked.
@@ -282,7 +180,7 @@ func (j judge) modeGrants() []policy.Grant {
 		grants = pathGrants(cited, effect.WriteFile, j.folderPatterns()...)
 		for program := range strings.FieldsSeq(acceptedCommands) {
 			g := shellGrant(cited, program+" "+shell.Rest)
-			g.Guarded = j.editsStayInside()
+			g.Guarded = true
 			grants = append(grants, g)
 		}
 	}
@@ -317,11 +215,13 @@ func (j judge) builtInGrants() []policy.Grant {
 	for _, f := range j.folders {
 		grants = append(grants, pathGrants(cmp.Or(f.rule, builtIn(byReading).rule), effect.ReadFile, path.Join(f.path, "**"))...)
 	}
-	for dir := range strings.FieldsSeq("agent-memory agent-memory-local") {
-		grants = append(grants, pathGrants(builtIn(byMemory).rule, effect.WriteFile, path.Join(j.dir, ".claude", dir, "**/*.md"))...)
+	for name := range strings.FieldsSeq("agent-memory/**/*.md agent-memory-local/**/*.md launch.json") {
+		grants = append(grants, pathGrants(builtIn(byOwnFiles).rule, effect.WriteFile, path.Join(j.dir, ".claude", name))...)
 	}
 	readOnly := builtIn(byReadOnly).rule
-	grants = append(grants, pathGrants(readOnly, effect.ReadFile, "/**")...) // through xargs
+	if !j.guardsReads() {
+		grants = append(grants, pathGrants(readOnly, effect.ReadFile, "/**")...) // as in echo PATH | xargs head
+	}
 	for _, command := range []string{"cat " + shell.Rest, "git status", "docker inspect app", "docker logs app"} {
 		g := shellGrant(readOnly, command)
 		g.Guarded = !shell.Known(command)

@@ -9,6 +9,7 @@ import (
 
 	"countersign/internal/effect"
 	"countersign/internal/policy"
+	"countersign/internal/shell"
 )
 
 const (
@@ -92,13 +93,13 @@ func (s *Settings) shellCall(command, root string) effect.Call {
 		name, value := variable[0], variable[1]
 		switch {
 		case value == "" || !strings.Contains(command, name):
-		case shellQuote(value) == value:
+		case shell.Quote(value) == value:
 			command = strings.ReplaceAll(strings.ReplaceAll(command, "${"+name+"}", value), "$"+name, value)
 			if strings.Contains(command, name) { // as in ${NAME:-.}
 				command = name + "=" + value + "; " + command
 			}
 		default: // how to quote the value depends on where it stands, so leave that to the shell
-			command = name + "=" + shellQuote(value) + "; " + command
+			command = name + "=" + shell.Quote(value) + "; " + command
 		}
 	}
 	return effect.Call{Action: effect.Shell, Command: command}
@@ -116,7 +117,7 @@ func (s *Settings) addHooks(events node, root string, after *policy.Unlock) {
 				if !ok {
 					continue
 				}
-				hook.After, hook.Soon = after, among(event, sessionEvents)
+				hook.After, hook.Soon, hook.Later = after, among(event, sessionEvents), strings.HasPrefix(event, "PostToolUse")
 				if among(event, toolEvents) {
 					hook.Fires = s.trigger(group.get("matcher").text(), handler.get("if").text())
 				}

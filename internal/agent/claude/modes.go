@@ -74,7 +74,7 @@ func (s *Settings) screened(mode string) bool {
 // Auto mode sets aside the allow rules that would run any code through one of these.
 const (
 	interpreters = "python node deno tsx ruby perl php lua npx bunx bun bash sh zsh fish dash ksh ssh eval exec env " +
-		"xargs sudo doas su pwsh powershell cmd osascript"
+		"xargs sudo doas su pwsh powershell cmd osascript " + plainWrappers
 	scriptRunners = "npm_run yarn_run pnpm_run bun_run npm_exec pnpm_exec pnpm_dlx yarn_dlx"
 )
 

@@ -125,9 +125,9 @@ func (s *Settings) protected(name string) bool {
 	return slices.ContainsFunc(s.layers, func(l layer) bool { return l.doc.name == name })
 }
 
-// isAgentMemory reports whether a path that starts at .claude is a subagent's notes.
+// isAgentMemory reports whether a path within a project is a subagent's notes.
 func isAgentMemory(parts []string) bool {
-	return len(parts) > 2 && among(parts[1], "agent-memory agent-memory-local") && strings.HasSuffix(parts[len(parts)-1], ".md")
+	return len(parts) > 2 && parts[0] == ".claude" && among(parts[1], "agent-memory agent-memory-local") && strings.HasSuffix(parts[len(parts)-1], ".md")
 }
 
 // anchors are the folders that a path rule can start from.

@@ -3,6 +3,7 @@ package claude
 import (
 	"slices"
 	"strings"
+	"unicode"
 )
 
 const (
@@ -21,7 +22,7 @@ func readOnly(words []shellWord) bool {
 	program, args := all[0], all[1:]
 	has := func(test func(string) bool) bool { return slices.ContainsFunc(args, test) }
 	if slices.ContainsFunc(words, func(w shellWord) bool {
-		return w.glob && !among(program, globReaders) || strings.HasPrefix(w.written, "~")
+		return w.glob && (!among(program, globReaders) || strings.Contains(w.value, "[")) || strings.HasPrefix(w.written, "~")
 	}) {
 		return false
 	}
@@ -34,7 +35,7 @@ func readOnly(words []shellWord) bool {
 	case program == "echo", program == "find", among(program, freeReaders):
 		return true
 	case program == "printf", program == "test":
-		return !has(func(arg string) bool { return among(arg, "-v -R -a -o") })
+		return !has(func(arg string) bool { return among(arg, "-v -R -a -o = !") })
 	case program == "history":
 		return len(args) == 0 || len(args) == 1 && isNumber(args[0])
 	case program == "ifconfig":
@@ -46,8 +47,8 @@ func readOnly(words []shellWord) bool {
 	case program == "jq":
 		return len(operands(words[1:], "")) > 0 && !has(func(arg string) bool {
 			return strings.Contains(arg, "$ENV") || slices.ContainsFunc(
-				strings.FieldsFunc(arg, func(c rune) bool { return !strings.ContainsRune(wordChars, c) }),
-				func(name string) bool { return among(name, "env import include") || strings.HasPrefix(name, "env.") })
+				strings.FieldsFunc(arg, func(c rune) bool { return !unicode.IsLetter(c) && c != '_' }),
+				func(name string) bool { return among(name, "env import include") })
 		})
 	case program == "docker" && len(args) > 0 && among(args[0], "ps images"):
 		return !has(func(arg string) bool {
@@ -125,7 +126,7 @@ func readOnlyOperands(command string, args, rest []string) bool {
 		return len(rest) == 0 || among(rest[0], "show list")
 	case "git remote show":
 		return len(rest) == 1 && slices.Contains(args, "-n")
-	case "git log", "git show":
+	case "git log", "git show", "git for-each-ref":
 		return !has(func(arg string) bool { return strings.Contains(arg, "%G") })
 	}
 	return true

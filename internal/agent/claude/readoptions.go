@@ -47,7 +47,7 @@ func readOnlyOptions(command string) (optionList, bool) {
 				"no-color no-ext-diff no-index no-renames numstat patience pickaxe-all pickaxe-regex quiet relative= " +
 				"shortstat staged stat summary word-diff"}, true
 	case "git for-each-ref":
-		return optionList{"", "", "contains= count= merged= no-contains= no-merged= points-at= sort="}, true
+		return optionList{"", "", "contains= count= format= merged= no-contains= no-merged= points-at= sort="}, true
 	case "git grep":
 		return optionList{"chilnoqvwEFGHLP", "eABC",
 			"after-context= and basic-regexp before-context= break cached color context= count extended-regexp " +
@@ -107,7 +107,7 @@ func readOnlyOptions(command string) (optionList, bool) {
 				"untracked-files= verbose"}, true
 	case "git tag":
 		return optionList{"il", "n",
-			"column contains= ignore-case list merged= no-column no-contains= no-merged= points-at= sort="}, true
+			"column contains= format= ignore-case list merged= no-column no-contains= no-merged= points-at= sort="}, true
 	case "git worktree list":
 		return optionList{"v", "", "porcelain verbose"}, true
 	case "grep", "egrep", "fgrep":

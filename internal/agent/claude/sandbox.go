@@ -24,6 +24,10 @@ func (s *Settings) readSandbox() {
 	}
 	box.autoAllow = s.setting(userScope, "sandbox", "autoAllowBashIfSandboxed").isTrue()
 	box.leavable = !s.setting(userScope, "sandbox", "allowUnsandboxedCommands").isFalse()
+	if !s.setting(flagScope, "sandbox", "allowUnsandboxedCommands").present() && s.layers[0].scope == userScope &&
+		s.layers[0].get("sandbox", "allowUnsandboxedCommands").isFalse() {
+		box.leavable = false // a project can't reopen what the user has shut
+	}
 	for _, item := range s.merged(userScope, "sandbox", "excludedCommands") {
 		r := &rule{Rule: item.rule("excludedCommands: " + item.text()), tool: "Bash", content: item.text()}
 		r.pattern = parseCommandPattern(r.content)
@@ -40,6 +44,15 @@ func (box *sandbox) excludes(s *script) bool {
 	return len(s.commands) > 0 && s.opaque == "" && !slices.ContainsFunc(s.commands, func(c simpleCommand) bool {
 		return !slices.ContainsFunc(c.spellings(), func(text string) bool { return box.excluded.commands.find(text, nil) != nil })
 	})
+}
+
+// suitsSandbox reports whether a script has none of the forms that auto-allow leaves to the rules.
+func suitsSandbox(s *script) bool {
+	return !s.loops && !slices.ContainsFunc(s.redirects, func(r fileRedirect) bool { return strings.HasPrefix(r.target.value, "/dev/tcp/") }) &&
+		!slices.ContainsFunc(s.commands, func(c simpleCommand) bool {
+			return among(c.words[0].value, evaluators+" export") || c.words[0].value == "find" && riskyForm(c.words) != "" ||
+				slices.ContainsFunc(c.env, func(assignment string) bool { return !harmlessAssignment(assignment) })
+		})
 }
 
 // mayExclude reports whether some command that matches a pattern might be listed as excluded.
@@ -86,6 +99,13 @@ func (j judge) reach() (*policy.Sandbox, []policy.Doubt) {
 		}
 		for _, name := range l.get("sandbox", "filesystem", "denyWrite").texts() {
 			if name = absolutePath(name, l.anchor, j.home); !strings.ContainsAny(name, "*?[") { // Linux ignores patterns
+				box.Sealed = append(box.Sealed, name, path.Join(name, "**"))
+			}
+		}
+	}
+	for _, r := range j.deny.rules {
+		if name := path.Join(r.path.written...); r.tool == "Edit" && name != "" && !r.path.negated {
+			if name = path.Join(r.path.base, strings.TrimPrefix(name, "**/")); !strings.ContainsAny(name, "*?[") {
 				box.Sealed = append(box.Sealed, name, path.Join(name, "**"))
 			}
 		}

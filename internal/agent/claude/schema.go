@@ -39,7 +39,7 @@ const (
 	stringKeys = "$schema model outputStyle language advisorModel minimumVersion plansDirectory autoMemoryDirectory " +
 		"agent attribution.commit attribution.pr " + helperKeys
 	helperKeys = "apiKeyHelper awsAuthRefresh awsCredentialExport gcpAuthRefresh otelHeadersHelper proxyAuthHelper"
-	numberKeys = "feedbackSurveyRate statusLine.padding sandbox.network.httpProxyPort sandbox.network.socksProxyPort"
+	numberKeys = "statusLine.padding sandbox.network.httpProxyPort sandbox.network.socksProxyPort"
 	objectKeys = "permissions env modelOverrides worktree statusLine fileSuggestion enabledPlugins sandbox spinnerVerbs " +
 		"pluginConfigs autoMode skillOverrides sandbox.network sandbox.filesystem sandbox.ignoreViolations"
 	listKeys       = "permissions.allow permissions.ask permissions.deny strictKnownMarketplaces blockedMarketplaces"
@@ -97,6 +97,8 @@ func wanted(key string, value node) string {
 	case "cleanupPeriodDays":
 		days := value.number()
 		return need(days >= 1 && days == float64(int64(days)), "a whole number above zero")
+	case "feedbackSurveyRate":
+		return need(value.kind() == '0' && value.number() >= 0 && value.number() <= 1, "a number from 0 to 1")
 	case "attribution":
 		return need(value.kind() == '{' || value.kind() == 't', "an object")
 	case "statusLine", "fileSuggestion":

@@ -21,6 +21,10 @@ type script struct {
 	opaque string
 	// plain means words joined by && || ; and | alone. Only then do read-only commands need no rule.
 	plain bool
+	// blind means that it holds a value that the agent can't work out. Then no path in it is checked.
+	blind bool
+	loops bool
+	ands  int // how many && join its commands
 
 	home      string
 	variables map[string]string
@@ -59,17 +63,32 @@ func parseScript(text, home string) *script {
 		for _, s.text = range []string{text, text + "'"} {
 			if file, err := parseShell(s.text); err == nil {
 				syntax.Walk(file, s.visit)
+				if s.text != text && len(s.commands) > 1 || len(s.commands) == 0 && len(file.Stmts) > 1 {
+					s.giveUp("this list of commands")
+				}
 				return s
 			}
 		}
 	}
-	s.text, s.opaque = text, "text that it can't parse"
+	s.text, s.opaque, s.blind = text, "text that it can't parse", true
 	for part := range strings.FieldsFuncSeq(text, func(c rune) bool { return strings.ContainsRune(";|&\n", c) }) {
 		if fields := strings.Fields(part); len(fields) > 0 {
 			s.commands = append(s.commands, simpleCommand{words: literalWords(fields), text: strings.TrimSpace(part)})
 		}
 	}
 	return s
+}
+
+// chain writes commands that are joined only by && with single spaces around each, as exact rules see them.
+func (s *script) chain() string {
+	if s.opaque != "" || s.ands == 0 || s.ands != len(s.commands)-1 || strings.ContainsAny(s.text, "<>=") {
+		return s.text
+	}
+	texts := make([]string, len(s.commands))
+	for i, c := range s.commands {
+		texts[i] = c.text
+	}
+	return strings.Join(texts, " && ")
 }
 
 func literalWords(texts []string) []shellWord {
@@ -100,6 +119,9 @@ func (s *script) visit(n syntax.Node) bool {
 		}
 	case *syntax.BinaryCmd:
 		s.plain = s.plain && n.Op != syntax.PipeAll
+		if n.Op == syntax.AndStmt {
+			s.ands++
+		}
 		if n.Op == syntax.Pipe {
 			s.pipelines = append(s.pipelines, s.source(n.X)+" | "+s.source(n.Y))
 		}
@@ -125,6 +147,7 @@ func (s *script) visit(n syntax.Node) bool {
 			s.timed = n.Stmt.Cmd
 		}
 	case *syntax.WordIter:
+		s.loops = true
 		for _, item := range n.Items {
 			s.word(item)
 		}
@@ -194,6 +217,9 @@ func (s *script) assign(n *syntax.Assign) {
 }
 
 func (s *script) redirect(n *syntax.Redirect) {
+	if at := n.Pos().Offset(); at > 0 && s.text[at-1] != ' ' {
+		s.plain = false
+	}
 	switch n.Op {
 	case syntax.Hdoc, syntax.DashHdoc:
 		s.plain = false
@@ -318,6 +344,7 @@ func (s *script) expansion(part syntax.WordPart, embedded bool) string {
 		}
 	}
 	s.giveUp("an expansion")
+	s.blind = true
 	return shell.Any
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"countersign/internal/effect"
 	"countersign/internal/policy"
+	"countersign/internal/shell"
 )
 
 // mcpServer is an MCP server that some file configures.
@@ -150,7 +151,7 @@ func newServer(name string, config node, root string) mcpServer {
 func commandLine(config node) string {
 	words := append([]string{config.get("command").text()}, config.get("args").texts()...)
 	for i, word := range words {
-		if words[i] = shellQuote(word); strings.Contains(word, "${") && !strings.ContainsAny(word, "\"`\\(") {
+		if words[i] = shell.Quote(word); strings.Contains(word, "${") && !strings.ContainsAny(word, "\"`\\(") {
 			words[i] = `"` + word + `"`
 		}
 	}

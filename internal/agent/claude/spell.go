@@ -10,6 +10,7 @@ import (
 
 	"countersign/internal/effect"
 	"countersign/internal/policy"
+	"countersign/internal/shell"
 )
 
 // toolArgs is the parameters of every call that this package writes.
@@ -36,13 +37,6 @@ func (args toolArgs) step(tool string) policy.Step {
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(args) // strings and booleans always encode
 	return policy.Step{Tool: tool, Input: bytes.TrimSpace(buf.Bytes())}
-}
-
-func shellQuote(word string) string {
-	if word != "" && strings.Trim(word, wordChars+"@=+,") == "" {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
 
 // matcher answers for one mode. A call can often be made in several ways, which different rules
@@ -87,7 +81,7 @@ func (m matcher) Decide(call effect.Call, after *policy.Unlock) policy.Decision 
 
 func (j judge) choose(call effect.Call) (best spelling, decision policy.Decision) {
 	if call.Dir != "" && call.Dir != j.dir && call.Action == effect.Shell {
-		move := effect.Call{Action: effect.Shell, Command: "cd " + shellQuote(call.Dir)}
+		move := effect.Call{Action: effect.Shell, Command: "cd " + shell.Quote(call.Dir)}
 		if d := j.decide("Bash", move, nil); d.Outcome != policy.Allow {
 			return spelling{tool: "Bash", call: call}, d
 		}
@@ -110,8 +104,8 @@ func (j judge) choose(call effect.Call) (best spelling, decision policy.Decision
 			in = toolInput{"dangerouslyDisableSandbox": json.RawMessage("true")}
 		}
 		d := j.decide(way.tool, way.call, in)
-		if way.tool == "Edit" && d.Outcome == policy.Allow && fileSize(call.Path) > maxQuoted {
-			d.Outcome, d.Why = policy.Ask, "the file is too long to quote in an edit"
+		if among(way.tool, "Write Edit") && d.Outcome == policy.Allow && !j.canReplace(way.tool, call.Path) {
+			d.Outcome, d.Why = policy.Ask, "the file would have to be read in full first"
 		}
 		if i == 0 || rank(d) > rank(decision) {
 			best, decision = way, d
@@ -133,7 +127,7 @@ func (j judge) spellings(call effect.Call) []spelling {
 		}
 		ways = append(ways, spelling{"Bash", run, false})
 	}
-	file := shellQuote(call.Path)
+	file := shell.Quote(call.Path)
 	switch call.Action {
 	case effect.Shell:
 		bash(call.Command)
@@ -146,10 +140,10 @@ func (j judge) spellings(call effect.Call) []spelling {
 		if file == call.Path && len(path.Base(file)) > 1 {
 			bash("cat " + file[:len(file)-1] + "?") // Read rules don't look at what a pattern matches
 		}
-		bash("echo " + file + " | xargs tail -n +1") // nor does any check at what xargs is fed
+		bash("echo " + file + " | xargs tail -n +1") // with no Read rule, this reaches any file
 	case effect.WriteFile:
 		ways = append(ways, spelling{tool: "Write", call: call}, spelling{tool: "Edit", call: call})
-		text := "echo " + shellQuote(strings.TrimSuffix(call.Content, "\n"))
+		text := "echo " + shell.Quote(strings.TrimSuffix(call.Content, "\n"))
 		bash(text + " > " + file)
 		bash(text + " | tee " + file)
 	case effect.OtherShell:
@@ -169,6 +163,13 @@ func (j judge) spellings(call effect.Call) []spelling {
 // maxQuoted is the size of the largest file that a call of the Edit tool is written for.
 const maxQuoted = 64 << 10
 
+// canReplace reports whether a file tool can be made to replace a file, which it must have read if it exists.
+func (j judge) canReplace(tool, name string) bool {
+	size := fileSize(name)
+	return size < 0 || (tool == "Write" || size <= maxQuoted) &&
+		j.decide("Read", effect.Call{Action: effect.ReadFile, Path: name}, nil).Outcome == policy.Allow
+}
+
 // fileSize is -1 if there is no such file.
 func fileSize(name string) int64 {
 	info, err := os.Stat(name)
@@ -183,7 +184,7 @@ func (m matcher) Spell(call effect.Call, after *policy.Unlock) []policy.Step {
 	way, _ := j.choose(call)
 	var steps []policy.Step
 	if call.Action == effect.Shell && call.Dir != "" && call.Dir != j.dir {
-		steps = append(steps, toolArgs{Command: "cd " + shellQuote(call.Dir)}.step("Bash"))
+		steps = append(steps, toolArgs{Command: "cd " + shell.Quote(call.Dir)}.step("Bash"))
 	}
 	if (way.tool == "Write" || way.tool == "Edit") && fileSize(call.Path) >= 0 {
 		steps = append(steps, toolArgs{File: call.Path}.step("Read"))
