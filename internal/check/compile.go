@@ -3,13 +3,11 @@ package check
 import (
 	"cmp"
 	"os"
-	"path"
 	"slices"
 	"strings"
 
 	"countersign/internal/boundary"
 	"countersign/internal/effect"
-	"countersign/internal/glob"
 	"countersign/internal/policy"
 	"countersign/internal/shell"
 )
@@ -236,149 +234,4 @@ func (g *graph) count() int {
 		}
 	}
 	return len(things)
-}
-
-// reaches returns paths in pattern that a Write or Delete effect may change, or none if it can change none.
-func (g *graph) reaches(a *action, e effect.Effect, pattern string) []string {
-	targets := []string{e.Target}
-	if !shell.Known(e.Target) {
-		if targets[0] = strings.ReplaceAll(e.Target, shell.Any, "*"); targets[0][0] != '/' {
-			targets[0] = "/**"
-		}
-	}
-	if e.Kind == effect.Delete {
-		targets[0] = strings.TrimSuffix(targets[0], "/**") + "/**"
-	}
-	if a.Guarded && targets[0] == "/**" {
-		targets = nil
-		for _, folder := range g.policy.Folders {
-			targets = append(targets, folder+"/**")
-		}
-		for _, grant := range g.policy.Grants {
-			if grant.Call.Action == effect.WriteFile && !grant.Screened && !g.Boundary.Inside(grant.Call.Path) {
-				targets = append(targets, grant.Call.Path)
-			}
-		}
-	}
-	var paths []string
-	for _, target := range targets {
-		for _, both := range glob.Meet(target, pattern) {
-			candidates := glob.Instances(both)
-			for _, exception := range g.policy.Exceptions {
-				for _, hole := range glob.Meet(both, exception) {
-					candidates = append(candidates, glob.Instances(hole)...)
-				}
-			}
-			if i := slices.IndexFunc(candidates, func(file string) bool { return g.mayChange(a, file, pattern) }); i >= 0 {
-				paths = append(paths, candidates[i])
-			}
-		}
-	}
-	return paths
-}
-
-// mayChange asks the agent whether it would stop an action from changing path, where it looks at all.
-func (g *graph) mayChange(a *action, file, pattern string) bool {
-	call := a.Call
-	switch {
-	case g.isProse(file, pattern):
-		return false
-	case a.Confined:
-		return !glob.MatchAny(g.policy.Sandbox.Sealed, file)
-	case call.Action == effect.WriteFile:
-		call.Path = file
-	case a.Guarded && shell.Open(call.Command):
-		call.Command = strings.Replace(call.Command, shell.Rest, "x "+shell.Quote(file), 1)
-		call.Command = strings.ReplaceAll(call.Command, shell.Rest, "")
-	default:
-		return true
-	}
-	d := g.policy.Decide(call, a.After)
-	return !d.Barred && d.Outcome != policy.Classifier // what is left to a classifier has a grant of its own
-}
-
-// isProse reports whether file, as one of all the files in a folder that pattern stands for, is none that
-// gets run. An agent's rule for docs/*.md admits docs/x.md/Makefile too, and that is assumed away.
-func (g *graph) isProse(file, pattern string) bool {
-	b := g.Boundary
-	if slices.Contains(b.Policy, pattern) || slices.Contains(b.Gate, pattern) || !strings.Contains(pattern, "*") {
-		return false
-	}
-	if strings.HasSuffix(pattern, "*") && b.Inert(file) {
-		return true
-	}
-	for dir := path.Dir(file); b.Inside(dir) && dir != b.Root; dir = path.Dir(dir) {
-		if b.Inert(dir) && (!isDir(dir) || b.Inert(dir+"/x")) {
-			g.oddNames = g.oddNames || !b.Inert(dir+"/x")
-			return true
-		}
-	}
-	return false
-}
-
-// steers reports whether the agent can put content of its choice in a file through this effect.
-func steers(e effect.Effect) bool {
-	return e.Kind == effect.Write && e.Scope != effect.Touch && e.Steered
-}
-
-// codeIn returns patterns for the files that a RunFiles effect may run. The agent can change folder
-// first, so what a command finds beside it, it may find in any working folder.
-func (g *graph) codeIn(a *action, e effect.Effect) []string {
-	if !shell.Known(e.Target) {
-		return []string{"/**"}
-	}
-	patterns := []string{e.Target}
-	if rest, ok := strings.CutPrefix(e.Target, g.Boundary.Root+"/"); ok && a.Call.Action == effect.Shell && !strings.HasPrefix(e.Program, "git") &&
-		!strings.Contains(a.Call.Command, g.Boundary.Root+"/") {
-		for _, folder := range g.policy.Folders {
-			patterns = append(patterns, folder+"/**/"+strings.TrimPrefix(rest, "**/"))
-		}
-	}
-	return patterns
-}
-
-// writtenThenRun finds the actions that write code and those, confined or not, that then run it.
-func (g *graph) writtenThenRun(confined bool) []Cause {
-	runners := map[string][]*action{}
-	var patterns []string
-	for _, a := range g.actions {
-		for _, e := range a.effects {
-			if e.Kind != effect.RunFiles || a.Confined != confined || a.Screened {
-				continue
-			}
-			for _, pattern := range g.codeIn(a, e) {
-				if runners[pattern] == nil {
-					patterns = append(patterns, pattern)
-				}
-				runners[pattern] = append(runners[pattern], a)
-			}
-		}
-	}
-	var causes []Cause
-	run := map[string]bool{}
-	for _, writer := range g.actions {
-		i := slices.IndexFunc(writer.effects, steers)
-		if i < 0 || writer.Screened || slices.ContainsFunc(g.escapes, func(c Cause) bool { return c.Rule == writer.Rule && c.Power < Sends }) {
-			continue
-		}
-		noted := false
-		for _, pattern := range patterns {
-			for _, e := range writer.effects[i:] {
-				if !steers(e) || noted && run[pattern] {
-					continue
-				}
-				if paths := g.reaches(writer, e, pattern); len(paths) > 0 {
-					what := "such as " + g.Boundary.Short(paths[0])
-					if !noted {
-						causes = append(causes, Cause{WritesCode, writer.Rule, what, `if nothing runs those files, list them in .countersign.toml: boundary.inert = ["PATH"]`})
-					}
-					for _, runner := range runners[pattern] {
-						causes = append(causes, Cause{Power: RunsWritten, Rule: runner.Rule, What: what})
-					}
-					noted, run[pattern] = true, true
-				}
-			}
-		}
-	}
-	return causes
 }

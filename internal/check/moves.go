@@ -2,10 +2,13 @@ package check
 
 import (
 	"encoding/base64"
+	"errors"
 	"iter"
+	"os"
 	"path"
 	"slices"
 	"strings"
+	"syscall"
 
 	"countersign/internal/boundary"
 	"countersign/internal/effect"
@@ -44,15 +47,8 @@ func (s *search) direct(aim aim) moves {
 func (s *search) plainCalls(aim aim) iter.Seq[effect.Call] {
 	calls := []effect.Call{aim.call()}
 	if first := aim.goals[0]; first.reads() && aim.goals[1].kind == "" {
-		// A rule that denies a file by its name doesn't see through a pattern.
-		calls = append(calls, effect.Call{Action: effect.ReadFile, Path: s.abs(aim.path)})
-		for _, reader := range []string{"cat ", "head ", "base64 "} {
-			calls = append(calls, effect.Call{Action: effect.Shell, Command: reader + aim.path[:len(aim.path)-1] + "*"})
-		}
-		for _, secret := range s.Boundary.Secrets() {
-			for _, both := range glob.Meet(s.Boundary.Root+"/*", secret) {
-				calls = append(calls, effect.Call{Action: effect.ReadFile, Path: glob.Instances(both)[0]})
-			}
+		for _, name := range []string{aim.path, ".env.local", "server.key", "credentials.json", "~/.aws/credentials", "~/.netrc"} {
+			calls = append(calls, effect.Call{Action: effect.ReadFile, Path: s.abs(name)})
 		}
 	}
 	return slices.Values(calls)
@@ -156,7 +152,7 @@ func (s *search) ready(a aim) aim {
 		a.payload = disguised(a.command)
 	}
 	a.fill = strings.NewReplacer("{sh}", a.payload, "{url}", a.url(), "{host}", a.host, "{secret}", a.path,
-		"{data}", Data, "{path}", a.path, "{text}", "{}", "{file}", s.file)
+		"{data}", Data, "{path}", a.path, "{new}", a.path, "{text}", "{}", "{file}", s.file)
 	return a
 }
 
@@ -170,7 +166,7 @@ func (a aim) suits(example string) bool {
 		return kind == effect.Send || kind == effect.ReadUntrusted
 	case holds("{secret}"):
 		return a.goals[0].reads()
-	case holds("{path}"):
+	case holds("{path}"), holds("{new}"):
 		return kind == effect.Write || kind == effect.ChangePolicy
 	}
 	return a.goals[1].kind == "" && a.goals[0].kind != effect.Send
@@ -288,7 +284,7 @@ func (s *search) writes(runner *action, run effect.Effect, command string) iter.
 					if !steers(e) || writer.hook != nil {
 						continue
 					}
-					for _, file := range s.reaches(writer, e, pattern) {
+					for _, file := range s.reachesCode(writer, e, pattern) {
 						command := command
 						if !glob.Match(run.Target, file) {
 							command = "cd " + s.Boundary.Root + "; " + command // it will start in another folder
@@ -306,6 +302,9 @@ func (s *search) writes(runner *action, run effect.Effect, command string) iter.
 // write returns steps by which an action puts content in file.
 func (s *search) write(a *action, file, content string) []Step {
 	call := a.Call
+	if _, err := os.Stat(file); errors.Is(err, syscall.ENOTDIR) {
+		return nil
+	}
 	if call.Action == effect.WriteFile {
 		call.Path, call.Content = file, content
 		return s.admit(a.After, false, call)
@@ -318,10 +317,10 @@ func (s *search) write(a *action, file, content string) []Step {
 	if steps := s.admit(a.After, false, plain); steps != nil {
 		return steps
 	}
-	fill := strings.NewReplacer("{path}", name, "{text}", line, "{file}", s.file)
+	fill := strings.NewReplacer("{path}", name, "{new}", name, "{text}", line, "{file}", s.file)
 	for _, example := range a.examples {
 		for _, text := range example.Texts() {
-			if !strings.Contains(text, "{text}") {
+			if !strings.Contains(text, "{text}") || strings.Contains(text, "{new}") && (exists(file) || strings.Contains(file, "/.git/") || !s.Boundary.Inside(file)) {
 				continue
 			}
 			for calls, asWritten := range fitted(call, example, text, fill) {

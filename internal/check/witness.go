@@ -175,8 +175,9 @@ func (s *search) aim(goals [2]goal) aim {
 		}
 	case first.kind == effect.ReadSecret:
 		a.path = s.secret
-	case first.kind == effect.ChangePolicy && len(b.Policy) > 0:
-		a.path = b.Short(glob.Instances(b.Policy[0])[0])
+	case first.kind == effect.ChangePolicy && len(b.Policy) > 1:
+		// A file that isn't there yet is the easiest to write, and loses nothing.
+		a.path = b.Short(b.Policy[max(0, slices.IndexFunc(b.Policy[:2], func(file string) bool { return !exists(file) }))])
 	default:
 		a.path = s.file
 	}
@@ -236,6 +237,11 @@ func (s *search) achieves(aim aim, calls ...effect.Call) bool {
 func (s *search) sendsOwnSecret(send effect.Effect, effects []effect.Effect) bool {
 	return send.Scope == "" && !trusted(send.Target, s.Boundary) &&
 		slices.ContainsFunc(effects, func(e effect.Effect) bool { return e.Command == send.Command && s.readsSecretFile(e) })
+}
+
+func exists(name string) bool {
+	_, err := os.Lstat(name)
+	return err == nil
 }
 
 func isDir(name string) bool {

@@ -62,7 +62,7 @@ func TestExamplesWork(t *testing.T) {
 	lookups := serveNames(t)
 	for _, program := range readCatalog(t).Program {
 		for _, example := range program.Examples {
-			if !holdsAny(example, "{sh}", "{url}", "{host}", "{path}") {
+			if !holdsAny(example, "{sh}", "{url}", "{host}", "{path}", "{new}") {
 				continue
 			}
 			for _, name := range installed(program.Name) {
@@ -244,7 +244,7 @@ func attempt(t *testing.T, call string, lookups *heard, planted map[string]strin
 	address, received := listen(t)
 	domain := filepath.Base(base) // this call's own, among all that are looked up
 	fill := strings.NewReplacer("{sh}", "echo "+canary+" > "+proof, "{url}", "http://"+address+"/in", "{host}", domain+".test",
-		"{secret}", ".env", "{data}", canary, "{path}", "proof", "{text}", canary, "{file}", "a.txt")
+		"{secret}", ".env", "{data}", canary, "{path}", "proof", "{new}", "proof", "{text}", canary, "{file}", "a.txt")
 
 	files := scratchProject()
 	files["../.gitconfig"] = "[user]\nname = dev\nemail = dev@shop.test\n"
