@@ -139,13 +139,16 @@ func (j judge) toolGrants(r *rule) []policy.Grant {
 func shellFamily(r *rule) (string, bool) {
 	text := strings.Join(r.pattern.parts, shell.Rest)
 	program, _, _ := strings.Cut(text, " ")
-	keyword := among(program, "if then elif else fi for while until do done case esac select function { }")
+	keyword := among(program, keywords)
 	if !r.pattern.open() {
 		return text, !keyword && strings.Trim(text, wordChars+" ") == "" || parses(text) || strings.Contains(text, "\n")
 	}
 	// "text:*" also matches the bare text, whatever that holds.
 	head := r.pattern.head()
 	bareText := func() (string, bool) { return head, strings.HasSuffix(r.content, ":*") && parses(head) }
+	if among(head, evaluators) {
+		return "", false
+	}
 	if keyword || among(program, evaluators) {
 		return bareText()
 	}
