@@ -98,6 +98,7 @@ func TestExecUsage(t *testing.T) {
 		"countersign exec --allowlist gone -- true":        "allowlist",
 		"countersign exec --proxy-log gone -- true":        "proxy's log",
 		"COUNTERSIGN_LOG=no/such countersign exec -- true": "COUNTERSIGN_LOG",
+		"echo | countersign.sh README /dev/stdin 0 true":   "pipe",
 		"countersign.sh README README 0":                   "usage",
 	} {
 		m.start(script).wantExit(2, cause)

@@ -132,6 +132,9 @@ func (x execution) prepare() (*gate.Call, time.Duration, error) {
 
 // checkFiles returns the allowlist's hosts. It is read only once, since it may be a pipe.
 func (x execution) checkFiles() (boundary.Hosts, error) {
+	if info, err := os.Stat(x.proxyLog); err == nil && info.Mode()&fs.ModeNamedPipe != 0 {
+		return nil, errors.New("the proxy's log is read again after the answer, so it can't be a pipe; name the file, and its rotated ones are found too")
+	}
 	if x.proxyLog != "" {
 		log, err := os.Open(x.proxyLog)
 		if err != nil {
