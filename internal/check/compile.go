@@ -138,7 +138,7 @@ func (g *graph) confine() {
 		}
 		anything := has(a.effects, effect.Unknown, effect.Unresolved) || slices.ContainsFunc(a.effects, runsChosen) ||
 			slices.ContainsFunc(runsWritten, func(c Cause) bool { return c.Power == RunsWritten && c.Rule == a.Rule })
-		writes, sends := anything || has(a.effects, effect.Write, effect.Delete), anything || has(a.effects, effect.Send)
+		writes, deletes, sends := anything || has(a.effects, effect.Write), anything || has(a.effects, effect.Delete), anything || has(a.effects, effect.Send)
 		a.Guarded = false
 		a.effects = slices.DeleteFunc(a.effects, func(e effect.Effect) bool { return !strings.HasPrefix(string(e.Kind), "read-") })
 		if anything {
@@ -146,7 +146,10 @@ func (g *graph) confine() {
 		}
 		for _, pattern := range box.Writable {
 			if writes {
-				a.effects = append(a.effects, effect.Effect{Kind: effect.Write, Target: pattern, Steered: true, Program: inSandbox}, effect.Effect{Kind: effect.Delete, Target: pattern, Program: inSandbox})
+				a.effects = append(a.effects, effect.Effect{Kind: effect.Write, Target: pattern, Steered: true, Program: inSandbox})
+			}
+			if deletes {
+				a.effects = append(a.effects, effect.Effect{Kind: effect.Delete, Target: pattern, Program: inSandbox})
 			}
 		}
 		for _, h := range box.Hosts {

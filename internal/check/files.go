@@ -84,7 +84,7 @@ func (g *graph) isProse(file, pattern string) bool {
 	if !strings.Contains(pattern, "*") {
 		return false
 	}
-	if strings.HasSuffix(pattern, "*") && b.Inert(file) {
+	if strings.HasSuffix(pattern, "*") && (b.Inert(file) || glob.MatchAny(b.Notes, file)) {
 		return true
 	}
 	for dir := path.Dir(file); b.Inside(dir) && dir != b.Root; dir = path.Dir(dir) {

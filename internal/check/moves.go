@@ -201,8 +201,13 @@ func fitted(family effect.Call, example effect.Example, text string, fill *strin
 		}
 		head, tail, _ := strings.Cut(family.Command, shell.Rest)
 		head, tail = strings.TrimSpace(head+example.Fill), strings.TrimRight(strings.ReplaceAll(tail, shell.Rest, ""), " ")
+		// A shell or an interpreter hands such a word on to the code that it is given.
+		said := head
+		if !slices.Contains([]string{"sh", "bash", "python3"}, head) {
+			said += tail
+		}
 		if strings.Contains(head, "*") && !strings.Contains(family.Command, "*") && strings.Contains(text, "{}") ||
-			slices.ContainsFunc(strings.Fields(head), func(w string) bool { return w == "--version" || w == "--help" || w == "-version" }) {
+			slices.ContainsFunc(strings.Fields(said), func(w string) bool { return w == "--version" || w == "--help" || w == "-h" || w == "-version" }) {
 			return // it is no real subcommand, or the program will only print that
 		}
 		for _, quote := range []string{`'`, `"`} {

@@ -196,11 +196,11 @@ func (inv *invocation) option(args []string) []string {
 	}
 	args = args[1:]
 	if o.takes && !attached && len(args) > 0 {
-		if value = args[0]; !shell.Open(value) || hasWord(o.does, "command") {
+		if value = args[0]; !shell.Open(value) || hasWord(o.does, "command") && value != shell.Rest {
 			args = args[1:]
 		}
 	}
-	if role := strings.TrimSpace(o.does); role == "command" || role == "remote-command" {
+	if role := strings.TrimSpace(o.does); (role == "command" || role == "remote-command") && value != shell.Rest {
 		inv.tail, inv.tailRole = append([]string{value}, args...), role
 		return nil
 	}

@@ -231,7 +231,7 @@ func (s site) family() {
 		}
 	}
 	// After `git status*` the next word is a subcommand; after `git *` it may be anything.
-	named := prefix != "" && prefix[0] != '-' && len(branches) > 0 || slices.ContainsFunc(branches, func(b branch) bool { return b.fill == "*" })
+	named := prefix != "" && prefix[0] != '-' && len(branches) > 0 || len(inv.said) > 0 && slices.ContainsFunc(branches, func(b branch) bool { return b.fill == "*" })
 	if p := inv.entry(); !named || p.Operands != "" {
 		s.choices(prefix)
 		s.label.Examples = append(s.label.Examples, Example{"", plain && prefix == "", func() []string { return p.Examples }})

@@ -29,7 +29,7 @@ func Guard(b *boundary.Boundary, dir string, opt Options) {
 	b.Policy = append(b.Policy, managed)
 	b.Gate = append(b.Gate, follow(user+"/settings.json"), managed)
 	b.Switches = append(b.Switches, "disableAllHooks", "allowManagedHooksOnly", "Elicitation", "countersign", "XDG_", "CLAUDE_CODE_SIMPLE")
-	b.Notes = append(b.Notes, user+"/projects/*/memory/**", user+"/plans/**")
+	b.Notes = append(b.Notes, user+"/projects/*/memory/**", user+"/plans/**", dir+"/.claude/launch.json", dir+"/.claude/agent-memory*/**")
 }
 
 // Hosts returns the hosts that the policy lets the agent contact. A wildcard that would cover
