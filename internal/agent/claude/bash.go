@@ -198,5 +198,6 @@ func riskyAwk(w shellWord) bool {
 			return true
 		}
 	}
-	return w.glob || among(option, awkOptions) || strings.Contains(packed, "print") && strings.Contains(strings.ReplaceAll(packed[strings.Index(packed, "print"):], "||", ""), "|")
+	_, printed, _ := strings.Cut(packed, "print")
+	return w.glob || among(option, awkOptions) || strings.Contains(strings.ReplaceAll(printed, "||", ""), "|")
 }

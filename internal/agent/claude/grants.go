@@ -139,7 +139,7 @@ func (j judge) toolGrants(r *rule) []policy.Grant {
 func shellFamily(r *rule) (string, bool) {
 	text := strings.Join(r.pattern.parts, shell.Rest)
 	program, _, _ := strings.Cut(text, " ")
-	keyword := among(program, keywords)
+	keyword := among(program, "if then elif else fi for while until do done case esac select function { }")
 	if !r.pattern.open() {
 		return text, !keyword && strings.Trim(text, wordChars+" ") == "" || parses(text) || strings.Contains(text, "\n")
 	}

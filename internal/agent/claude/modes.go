@@ -89,7 +89,8 @@ func (r *rule) tooBroadForAuto() bool {
 		return true
 	}
 	open := r.pattern.open()
-	if open && len(words) == 1 && !strings.HasSuffix(head, " ") && strings.Contains(" "+interpreters, " "+words[0]) {
+	const spaced = " " + interpreters
+	if open && len(words) == 1 && !strings.HasSuffix(head, " ") && strings.Contains(spaced, " "+words[0]) {
 		return true // such as py*
 	}
 	program := strings.TrimRight(baseName(words[0]), "0123456789.")

@@ -52,8 +52,12 @@ func (s *Settings) follow(name string, hops int) string {
 	target, known := s.links[name]
 	if !known {
 		target = path.Join(s.follow(parent, hops), path.Base(name))
-		if link, err := os.Readlink(target); err == nil {
+		if s.missing[path.Dir(target)] {
+			s.missing[target] = true
+		} else if link, err := os.Readlink(target); err == nil {
 			target = s.follow(absolutePath(link, path.Dir(target), ""), hops+1)
+		} else if absent(err) {
+			s.missing[target] = true
 		}
 		s.links[name] = target
 	}

@@ -71,6 +71,7 @@ type Settings struct {
 	doubts      []policy.Doubt
 	assumptions []string
 	links       map[string]string // paths with their symbolic links followed
+	missing     map[string]bool   // paths known not to exist, below which there is nothing to look up
 }
 
 // folder is a working folder, and the setting that makes it one.
@@ -107,7 +108,7 @@ func load(dir string, opt Options) (*Settings, error) {
 	}
 	s := &Settings{
 		dir: fullPath(dir), home: fullPath(opt.Home), configDir: fullPath(opt.ConfigDir),
-		managedDir: fullPath(cmp.Or(opt.ManagedDir, systemManagedDir())), links: map[string]string{},
+		managedDir: fullPath(cmp.Or(opt.ManagedDir, systemManagedDir())), links: map[string]string{}, missing: map[string]bool{},
 	}
 	s.stateFile = under(cmp.Or(s.configDir, s.home), ".claude.json")
 	s.configDir = cmp.Or(s.configDir, under(s.home, ".claude"))

@@ -51,8 +51,6 @@ type fileRedirect struct {
 // maxCommand is the length beyond which the agent doesn't parse a command.
 const maxCommand = 10000
 
-const keywords = "if then elif else fi for while until do done case esac select function { }"
-
 func parseShell(text string) (*syntax.File, error) {
 	return syntax.NewParser(syntax.KeepComments(true)).Parse(strings.NewReader(text), "")
 }
@@ -60,8 +58,7 @@ func parseShell(text string) (*syntax.File, error) {
 func parseScript(text, home string) *script {
 	text = strings.TrimSpace(text)
 	s := &script{text: text, home: home, plain: !strings.HasSuffix(text, ";") && !strings.Contains(text, "\\\n")}
-	if words := strings.Fields(text); len(words) > 0 && len(text) <= maxCommand && strings.Trim(text, wordChars+" ") == "" &&
-		!among(words[0], keywords+" time let coproc export declare local readonly typeset nameref") && !strings.Contains(text, "/proc/") {
+	if words, ok := shell.PlainWords(text); ok && len(text) <= maxCommand && !strings.Contains(text, "/proc/") && !strings.Contains(text, " =") {
 		// Most of the checker's questions are bare words, and the parser would be most of their cost.
 		s.commands = []simpleCommand{{words: literalWords(words), text: text}}
 		return s
