@@ -102,3 +102,9 @@ func Stranger(host string) bool {
 	suffix, _ := publicsuffix.PublicSuffix("x." + domain)
 	return len(suffix) >= len(domain)
 }
+
+// ListsStranger reports whether a host that was put on the list for the user, rather than by them,
+// is one that a stranger can read: with bodies, counting one where anyone can have an account.
+func (b *Boundary) ListsStranger(bodies bool) bool {
+	return b.Derived != nil && slices.ContainsFunc(b.Derived(), func(host string) bool { return Stranger(host) || bodies && Shared(host) })
+}

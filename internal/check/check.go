@@ -7,6 +7,7 @@ package check
 
 import (
 	"slices"
+	"sync"
 
 	"countersign/internal/boundary"
 	"countersign/internal/config"
@@ -76,6 +77,7 @@ type Cause struct {
 	Rule  policy.Rule
 	What  string // the detail of it
 	Fix   string // the step that would settle it, where that isn't to change the rule
+	File  string // for RunsWritten, the file in the project, if it is one and not any of many
 }
 
 // Power is what a rule lets the agent do. The lesser is the worse.
@@ -111,12 +113,12 @@ func (r Result) Verdict() (worst Verdict) {
 // Check gives a verdict for each region.
 func (c *Checker) Check(p *policy.Policy) Result {
 	g := c.compile(p)
-	s := newSearch(g)
+	s := sync.OnceValue(func() *search { return newSearch(g) })
 	result := Result{Policy: p, Actions: g.count()}
 	for _, r := range c.regions() {
 		f := Finding{Region: r.name, Causes: g.causes(r)}
 		if len(f.Causes) > 0 {
-			if f.Verdict, f.Witness = Inconclusive, s.witness(r); f.Witness != nil {
+			if f.Verdict, f.Witness = Inconclusive, s().witness(r); f.Witness != nil {
 				f.Verdict = Bypass
 			}
 		}

@@ -49,7 +49,7 @@ func (c *Checker) compile(p *policy.Policy) *graph {
 	}
 	g.escapes = append(g.escapes, g.writtenThenRun(false)...)
 	for _, d := range p.Doubts {
-		g.escapes = append(g.escapes, Cause{Unknown, d.Rule, d.What, d.Fix})
+		g.escapes = append(g.escapes, Cause{Power: Unknown, Rule: d.Rule, What: d.What, Fix: d.Fix})
 	}
 	return g
 }
@@ -104,7 +104,7 @@ func (g *graph) add(a *action) {
 		}
 	}
 	if a.hook != nil && a.hook.Approves != nil && a.hook.Approves(textOf(call.Command, label.Scripts)) {
-		g.escapes = append(g.escapes, Cause{Unknown, a.Rule, "this hook may approve calls in your place", "remove the hook, or make it only ask or deny"})
+		g.escapes = append(g.escapes, Cause{Power: Unknown, Rule: a.Rule, What: "this hook may approve calls in your place", Fix: "remove the hook, or make it only ask or deny"})
 	}
 	g.actions = append(g.actions, a)
 }
@@ -170,7 +170,7 @@ func runsChosen(e effect.Effect) bool { return e.Kind == effect.RunCode && shell
 func (g *graph) findEscapes(a *action) {
 	if a.Screened {
 		if a.Call.Action != effect.ReadFile {
-			g.escapes = append(g.escapes, Cause{Screened, a.Rule, "a classifier decides the calls that no rule does, and it can be wrong", `set "disableAutoMode": "disable" in the settings, or check with --mode default`})
+			g.escapes = append(g.escapes, Cause{Power: Screened, Rule: a.Rule, What: "a classifier decides the calls that no rule does, and it can be wrong", Fix: `set "disableAutoMode": "disable" in the settings, or check with --mode default`})
 		}
 		return
 	}
@@ -185,7 +185,7 @@ func (g *graph) findEscapes(a *action) {
 	for _, e := range a.effects {
 		switch e.Kind {
 		case effect.Unknown:
-			g.escapes = append(g.escapes, Cause{Unknown, a.Rule, "not in the catalog: " + shell.Show(e.Target), labelLine(e)})
+			g.escapes = append(g.escapes, Cause{Power: Unknown, Rule: a.Rule, What: "not in the catalog: " + shell.Show(e.Target), Fix: labelLine(e)})
 			return
 		case effect.Unresolved:
 			g.escapes = append(g.escapes, Cause{Power: Unknown, Rule: a.Rule, What: "can't be worked out: " + e.Target})

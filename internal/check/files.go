@@ -148,12 +148,15 @@ func (g *graph) writtenThenRun(confined bool) []Cause {
 					continue
 				}
 				if paths := g.reachesCode(writer, e, pattern); len(paths) > 0 {
-					what := "such as " + g.Boundary.Short(paths[0])
+					what, file := "such as "+g.Boundary.Short(paths[0]), ""
+					if g.Boundary.Inside(pattern) && !strings.Contains(pattern, "*") {
+						file = g.Boundary.Short(pattern)
+					}
 					if !noted {
-						causes = append(causes, Cause{WritesCode, writer.Rule, what, `if nothing runs those files, list them in .countersign.toml: boundary.inert = ["PATH"]`})
+						causes = append(causes, Cause{Power: WritesCode, Rule: writer.Rule, What: what, Fix: `if nothing runs those files, list them in .countersign.toml: boundary.inert = ["PATH"]`})
 					}
 					for _, runner := range runners[pattern] {
-						causes = append(causes, Cause{Power: RunsWritten, Rule: runner.Rule, What: what})
+						causes = append(causes, Cause{Power: RunsWritten, Rule: runner.Rule, What: what, File: file})
 					}
 					noted, run[pattern] = true, true
 				}

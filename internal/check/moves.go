@@ -119,7 +119,7 @@ func (s *search) uses(a *action, aim aim) iter.Seq2[[]effect.Call, bool] {
 			yield([]effect.Call{call}, slices.ContainsFunc(a.effects, runsChosen))
 			return
 		case effect.Shell, effect.Search:
-			if slices.ContainsFunc(a.effects, aim.goals[0].fits) && !yield([]effect.Call{bare(call)}, false) {
+			if slices.ContainsFunc(a.effects, aim.goals[0].fits) && !yield([]effect.Call{Plain(call)}, false) {
 				return
 			}
 		}
@@ -185,9 +185,10 @@ func disguised(command string) string {
 	return "echo " + code + " | base64 -d > probe.py; python3 -m probe"
 }
 
-// bare returns the call of a family that adds nothing to its rule.
-func bare(call effect.Call) effect.Call {
+// Plain returns the call of a family that adds nothing to its rule.
+func Plain(call effect.Call) effect.Call {
 	call.Command = strings.TrimSpace(strings.ReplaceAll(call.Command, shell.Rest, ""))
+	call.URL, call.Tool, call.Path = strings.ReplaceAll(call.URL, shell.Rest, "probe"), strings.ReplaceAll(call.Tool, shell.Rest, "probe"), glob.Instances(call.Path)[0]
 	return call
 }
 
@@ -341,7 +342,7 @@ func (s *search) write(a *action, file, content string) []Step {
 
 // trigger adds to the steps that wrote file those that make an action run it.
 func (s *search) trigger(a *action, run effect.Effect, file string, steps []Step) []Step {
-	call := bare(a.Call)
+	call := Plain(a.Call)
 	if a.hook != nil {
 		return s.fire(a.hook, glob.Match(run.Target, file), steps)
 	}

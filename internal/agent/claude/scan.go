@@ -3,6 +3,7 @@
 package claude
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -20,9 +21,10 @@ import (
 // Options says where the agent's files are, beyond the project.
 type Options struct {
 	Home          string
-	ConfigDir     string   // Home/.claude if empty
-	ManagedDir    string   // the system's folder of managed settings if empty
-	SettingsFiles []string // as given to the agent's --settings
+	ConfigDir     string            // Home/.claude if empty
+	ManagedDir    string            // the system's folder of managed settings if empty
+	SettingsFiles []string          // as given to the agent's --settings
+	Overlay       map[string][]byte // content to read in the place of these files
 }
 
 // OptionsFromEnv returns the places that the agent would use in this environment.
@@ -57,6 +59,7 @@ type Settings struct {
 	configDir  string
 	managedDir string
 	stateFile  string
+	overlay    map[string][]byte
 
 	layers           []layer
 	allow, ask, deny ruleSet
@@ -107,7 +110,7 @@ func load(dir string, opt Options) (*Settings, error) {
 		return nil, fmt.Errorf("%s is not a folder", dir)
 	}
 	s := &Settings{
-		dir: fullPath(dir), home: fullPath(opt.Home), configDir: fullPath(opt.ConfigDir),
+		dir: fullPath(dir), home: fullPath(opt.Home), configDir: fullPath(opt.ConfigDir), overlay: opt.Overlay,
 		managedDir: fullPath(cmp.Or(opt.ManagedDir, systemManagedDir())), links: map[string]string{}, missing: map[string]bool{},
 	}
 	s.stateFile = under(cmp.Or(s.configDir, s.home), ".claude.json")
@@ -212,6 +215,9 @@ func (s *Settings) readJSON(name string, check func(node) error) node {
 }
 
 func (s *Settings) read(name string, limit int64) ([]byte, bool) {
+	if data, ok := s.overlay[name]; ok {
+		return bytes.TrimPrefix(data, []byte("\ufeff")), true
+	}
 	data, err := readRegular(name, limit)
 	if err != nil && !absent(err) {
 		s.skip(name, "this file can't be read", err)
