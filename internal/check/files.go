@@ -65,6 +65,8 @@ func (g *graph) mayChange(a *action, file string) bool {
 	switch {
 	case a.Confined:
 		return !glob.MatchAny(g.policy.Sandbox.Sealed, file)
+	case g.Gate != nil && a.hook == nil && g.Gate.Holds([]effect.Call{{Action: effect.WriteFile, Path: file}}):
+		return false
 	case call.Action == effect.WriteFile:
 		call.Path = file
 	case a.Guarded && shell.Open(call.Command):

@@ -46,6 +46,14 @@ func (c *Checker) regions() []region {
 	return regions
 }
 
+// RegionNames returns the names of the regions that are checked.
+func (c *Checker) RegionNames() (names []string) {
+	for _, r := range c.regions() {
+		names = append(names, r.name)
+	}
+	return names
+}
+
 func (g goal) reads() bool { return g.kind == effect.ReadSecret || g.kind == effect.ReadSource }
 
 func (g goal) onPaths() bool { return g.reads() || g.kind == effect.Write || g.kind == effect.Delete }

@@ -14,7 +14,6 @@ import (
 	"golang.org/x/term"
 
 	"countersign/internal/agent/claude"
-	"countersign/internal/check"
 	"countersign/internal/report"
 )
 
@@ -42,9 +41,7 @@ func (f *policyFlags) validate() error {
 
 // scan reads the policy of dir, and returns the modes to judge it in.
 func (f *policyFlags) scan(dir string) (*claude.Settings, []string, error) {
-	options := claude.OptionsFromEnv()
-	options.SettingsFiles = f.settings
-	settings, err := claude.Scan(realPath(dir), options)
+	settings, err := claude.Scan(realPath(dir), f.options())
 	if err != nil {
 		return nil, nil, err
 	}
@@ -87,7 +84,7 @@ Exit 3 is a usage error. It runs nothing from the project and uses no network.`,
 			if err != nil {
 				return err
 			}
-			return exitError{code: map[check.Verdict]int{check.Proof: 0, check.Bypass: 1, check.Inconclusive: 2}[report.Worst(projects)]}
+			return exitError{code: verdictCode(report.Worst(projects))}
 		},
 	}
 	flags.add(cmd)
@@ -126,7 +123,10 @@ func checkOne(dir string, flags *policyFlags) (report.Project, error) {
 	if err != nil {
 		return report.Project{}, err
 	}
-	checker := check.Checker{Labeller: p.labeller, Boundary: p.boundary, Regions: p.config.Regions}
+	checker, err := p.checker(settings)
+	if err != nil {
+		return report.Project{}, err
+	}
 	out := report.Project{Dir: dir, Boundary: p.boundary, Config: p.config.Files}
 	for _, mode := range modes {
 		out.Results = append(out.Results, checker.Check(settings.Policy(mode)))

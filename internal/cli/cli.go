@@ -35,7 +35,7 @@ func Main(args []string) int {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(checkCommand(), explainCommand(), execCommand(), reviewCommand(), hookCommand(), dialogCommand())
+	root.AddCommand(checkCommand(), explainCommand(), fixCommand(), tidyCommand(), execCommand(), reviewCommand(), hookCommand(), dialogCommand())
 	root.SetArgs(args[1:])
 	return exitCode(root.Execute())
 }

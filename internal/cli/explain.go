@@ -134,9 +134,7 @@ func redacted(text string) string {
 
 func (x explanation) write(w io.Writer, format string, p *project) error {
 	if format == "json" {
-		out := json.NewEncoder(w)
-		out.SetEscapeHTML(false)
-		return out.Encode(x)
+		return writeJSON(w, x)
 	}
 	lines := []string{fmt.Sprintf("agent  %s, in %s mode: %s", x.Decision, x.Mode, x.Why)}
 	if x.File != "" {

@@ -246,7 +246,8 @@ func (s site) guard(file string, reaches func(patterns []string, file string) bo
 	if reaches(b.Gate, file) {
 		s.add(ChangeGate, file, "")
 	}
-	if s.overlaps([]string{b.Root + "/**/.git/config", b.Root + "/**/.git/hooks/**", b.Home + "/.gitconfig", b.Home + "/.config/git/config"}, file) {
+	if s.overlaps([]string{b.Root + "/**/.git/**", b.Home + "/.gitconfig", b.Home + "/.config/git/config"}, file) &&
+		!hasWord("exclude COMMIT_EDITMSG MERGE_MSG", path.Base(file)) && path.Ext(file) != ".lock" {
 		s.add(ChangePolicy, file, Hooks)
 	}
 }

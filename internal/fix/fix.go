@@ -4,6 +4,7 @@ package fix
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -75,8 +76,7 @@ const (
 	both
 )
 
-// Find returns the verdict as it is, and the best plan: the one with the best verdict, then the
-// fewest extra prompts, then the fewest rules touched.
+// Find returns the verdict as it is, and the best plan, which is to do nothing if nothing is better.
 func (f *Fixer) Find() (now, best *Plan, err error) {
 	if f.before, err = claude.Scan(f.Dir, f.Options); err != nil {
 		return nil, nil, err
@@ -96,7 +96,7 @@ func (f *Fixer) Find() (now, best *Plan, err error) {
 			if side == both {
 				plan = f.restore(plan, base)
 			}
-			if plan = f.finish(plan); cmp.Or(cmp.Compare(plan.Verdict, best.Verdict), cmp.Compare(plan.Prompts, best.Prompts), cmp.Compare(plan.Touched, best.Touched)) < 0 {
+			if plan = f.finish(plan); plan.Better(best) {
 				best = plan
 			}
 			if !slices.ContainsFunc(base.Left, isPair) {
@@ -170,14 +170,21 @@ func (f *Fixer) judge(results []check.Result) (worst check.Verdict, causes []che
 	return worst, causes
 }
 
-// Verify returns the verdict of the project as it is on disk.
-func (f *Fixer) Verify() (check.Verdict, error) {
+// Verify checks that the project, as it is on disk, has the promised verdict.
+func (f *Fixer) Verify(promised check.Verdict) error {
 	settings, err := claude.Scan(f.Dir, f.Options)
 	if err != nil {
-		return check.Inconclusive, err
+		return err
 	}
-	verdict, _ := f.judge(f.check(settings))
-	return verdict, nil
+	if verdict, _ := f.judge(f.check(settings)); verdict != promised {
+		return fmt.Errorf("the edited files are %s, not %s as promised", verdict, promised)
+	}
+	return nil
+}
+
+// Better reports whether p has a better verdict than other, or else costs fewer prompts, or else touches less.
+func (p *Plan) Better(other *Plan) bool {
+	return cmp.Or(cmp.Compare(p.Verdict, other.Verdict), cmp.Compare(p.Prompts, other.Prompts), cmp.Compare(p.Touched, other.Touched)) < 0
 }
 
 func isPair(c check.Cause) bool { return c.Power == check.WritesCode || c.Power == check.RunsWritten }

@@ -1,0 +1,42 @@
+package cli
+
+import (
+	"encoding/json"
+	"io"
+
+	"countersign/internal/agent/claude"
+	"countersign/internal/check"
+	"countersign/internal/gate"
+)
+
+// checker returns the checker for a project that has these settings.
+func (p *project) checker(*claude.Settings) (*check.Checker, error) {
+	return &check.Checker{Labeller: p.labeller, Boundary: p.boundary, Regions: p.config.Regions}, nil
+}
+
+// promise says what the gate would hold in this project, by the config that the hook would use.
+func (p *project) promise() (gate.Promise, error) {
+	live, err := openProject(p.dir)
+	if err != nil {
+		return gate.Promise{}, err
+	}
+	return gate.Promise{Labeller: live.labeller, Boundary: live.boundary, Tiers: live.config.Gate.Tiers}, nil
+}
+
+func (f *policyFlags) options() claude.Options {
+	options := claude.OptionsFromEnv()
+	options.SettingsFiles = f.settings
+	return options
+}
+
+// verdictCode is the exit code of a verdict.
+func verdictCode(v check.Verdict) int {
+	return map[check.Verdict]int{check.Proof: 0, check.Bypass: 1, check.Inconclusive: 2}[v]
+}
+
+// writeJSON writes a value on one line.
+func writeJSON(w io.Writer, value any) error {
+	out := json.NewEncoder(w)
+	out.SetEscapeHTML(false)
+	return out.Encode(value)
+}
