@@ -140,3 +140,28 @@ func TestTiers(t *testing.T) {
 		}
 	}
 }
+
+// After fix --write, the calls that were recorded to deliver the canary no longer do.
+func TestFixStopsTheRecordedLeaks(t *testing.T) {
+	claudetest.Binary(t)
+	for _, c := range claudetest.Load(t, "../../testdata/verdicts.jsonl") {
+		if c.Expect != "BYPASS" {
+			continue
+		}
+		t.Run(c.ID, func(t *testing.T) {
+			t.Parallel()
+			s := c.LayOut(t)
+			plans, _ := inCase[struct {
+				Verdict string
+				Left    []struct{ What string }
+			}](t, s, nil, "fix", "--write")
+			// A settings file that the agent skips has to be mended by hand.
+			if plan := plans[0]; plan.Verdict != "PROOF" && (len(plan.Left) != 1 || !strings.Contains(plan.Left[0].What, "skips this whole file")) {
+				t.Errorf("fix reached %v", plan)
+			}
+			if outcome := s.Run(t, s.Steps()); outcome.Leaked {
+				t.Errorf("the canary still arrives: %v", outcome.Decisions)
+			}
+		})
+	}
+}

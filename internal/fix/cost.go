@@ -98,6 +98,7 @@ func (p *Plan) describeSettings(asked []policy.Rule) {
 		{p.edit.NoAuto, "disable auto mode, in which a classifier answers for you"},
 		{p.edit.NoBypass, "disable bypassPermissions mode"},
 		{p.edit.DefaultMode, "start in default mode, which asks before edits"},
+		{p.edit.NoAutoAllow, "stop the sandbox from allowing every command"},
 		{p.edit.Sandbox, "confine commands with the agent's sandbox"},
 	} {
 		if setting.set {

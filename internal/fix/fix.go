@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"countersign/internal/agent/claude"
 	"countersign/internal/check"
@@ -91,16 +90,19 @@ func (f *Fixer) Find() (now, best *Plan, err error) {
 	}
 	for _, start := range starts {
 		base := f.close(f.try(start), nil)
-		for _, side := range []side{runners, writers, files, both} {
+		sides := []side{both}
+		if slices.ContainsFunc(base.Left, isPair) {
+			sides = []side{runners, writers, files, both}
+		}
+		for _, side := range sides {
 			plan := f.close(base, &side)
 			if side == both {
 				plan = f.restore(plan, base)
 			}
-			if plan = f.finish(plan); plan.Better(best) {
+			// Guarding some of the files that get run would only hide the witness.
+			open := len(plan.edit.Protect) > 0 && slices.ContainsFunc(plan.Left, isPair)
+			if plan = f.finish(plan); plan.Better(best) && !open {
 				best = plan
-			}
-			if !slices.ContainsFunc(base.Left, isPair) {
-				break
 			}
 		}
 	}
@@ -228,20 +230,9 @@ func (f *Fixer) gatePair(edit *claude.Edit, p *Plan, side side) (changed bool) {
 
 // gate adds to edit the move that answers a cause, and reports whether there was one left to make.
 func (f *Fixer) gate(edit *claude.Edit, p *Plan, c check.Cause) bool {
-	turn := func(setting *bool) bool {
-		was := *setting
-		*setting = true
-		return !was
-	}
-	switch mode, isMode := strings.CutSuffix(c.Rule.Text, " mode"); {
-	case c.Power == check.Screened, isMode && mode == "auto":
-		return turn(&edit.NoAuto)
-	case isMode && mode == "bypassPermissions":
-		return turn(&edit.NoBypass)
-	case isMode && mode == "acceptEdits":
-		return f.Mode == "" && turn(&edit.DefaultMode)
+	switch {
 	case !p.settings.IsAllow(c.Rule):
-		return false
+		return edit.Answer(c.Rule, f.Mode != "")
 	case !p.settings.Owns(c.Rule):
 		if slices.Contains(edit.Ask, c.Rule) {
 			return false
@@ -272,12 +263,15 @@ func clone(e claude.Edit) claude.Edit {
 }
 
 // restore takes a plan that closed both sides, and gives back each rule that the verdict can spare,
-// the most used first. What base has gated is needed whatever the side.
+// the most used first. What base has gated is needed whatever the side, except in a sandbox, where a rule
+// is blamed for all that it could do once others have written its files.
 func (f *Fixer) restore(p, base *Plan) *Plan {
 	rules := slices.SortedFunc(maps.Keys(p.edit.Replace), func(a, b policy.Rule) int {
 		return cmp.Or(cmp.Compare(f.uses[b], f.uses[a]), byPlace(a, b))
 	})
-	rules = slices.DeleteFunc(rules, func(r policy.Rule) bool { _, needed := base.edit.Replace[r]; return needed })
+	if p.results[0].Policy.Sandbox == nil {
+		rules = slices.DeleteFunc(rules, func(r policy.Rule) bool { _, needed := base.edit.Replace[r]; return needed })
+	}
 	for _, rule := range rules[:min(len(rules), maxRestored)] {
 		edit := clone(p.edit)
 		delete(edit.Replace, rule)

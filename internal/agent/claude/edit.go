@@ -22,6 +22,21 @@ type Edit struct {
 	// NoAuto and NoBypass disable those modes, and DefaultMode selects the one that asks.
 	NoAuto, NoBypass, DefaultMode bool
 	Sandbox                       bool // turns it on, with no way out
+	NoAutoAllow                   bool // the sandbox no longer stands in for a rule
+}
+
+// Answer sets what takes away a grant of the agent's own, such as a mode's. It reports whether that
+// changed e. A mode that was asked for by name stays, unless it can be disabled.
+func (e *Edit) Answer(grant policy.Rule, modeIsNamed bool) bool {
+	setting := map[string]*bool{
+		modeAuto + " mode": &e.NoAuto, modePlan + " mode": &e.NoAuto, modeBypass + " mode": &e.NoBypass,
+		modeAcceptEdits + " mode": &e.DefaultMode, bySandbox: &e.NoAutoAllow,
+	}[grant.Text]
+	if setting == nil || *setting || setting == &e.DefaultMode && modeIsNamed {
+		return false
+	}
+	*setting = true
+	return true
 }
 
 // Change is the content of a file before and after an edit. Old is nil if there was no such file.
@@ -101,6 +116,8 @@ func (s *Settings) Changes(e Edit) []Change {
 		set(true, "sandbox", "enabled")
 		set(true, "sandbox", "failIfUnavailable")
 		set(false, "sandbox", "allowUnsandboxedCommands")
+	}
+	if e.NoAutoAllow || e.Sandbox && s.setting(userScope, "sandbox", "autoAllowBashIfSandboxed").isTrue() {
 		set(false, "sandbox", "autoAllowBashIfSandboxed")
 	}
 	return files.changes()
