@@ -29,6 +29,7 @@ type action struct {
 	hook     *policy.Hook
 	effects  []effect.Effect
 	examples []effect.Example
+	writers  []Cause // if set, it does what it does only by running what these have written
 }
 
 func (c *Checker) compile(p *policy.Policy) *graph {
@@ -130,35 +131,35 @@ func (g *graph) confine() {
 	if box == nil {
 		return
 	}
-	// Code in the sandbox can write all that is writable there, which may give more actions code to run.
-	runsWritten := g.writtenThenRun(true)
+	written := g.writtenThenRun(true)
 	for _, a := range g.actions {
 		if !a.Confined {
 			continue
 		}
-		anything := has(a.effects, effect.Unknown, effect.Unresolved) || slices.ContainsFunc(a.effects, runsChosen) ||
-			slices.ContainsFunc(runsWritten, func(c Cause) bool { return c.Power == RunsWritten && c.Rule == a.Rule })
-		writes, deletes, sends := anything || has(a.effects, effect.Write), anything || has(a.effects, effect.Delete), anything || has(a.effects, effect.Send)
-		a.Guarded = false
-		a.effects = slices.DeleteFunc(a.effects, func(e effect.Effect) bool { return !strings.HasPrefix(string(e.Kind), "read-") })
-		if anything {
-			a.effects = append(a.effects, effect.Effect{Kind: effect.ReadSecret, Target: shell.Rest}, effect.Effect{Kind: effect.ReadSource, Target: shell.Rest})
+		anything := has(a.effects, effect.Unknown, effect.Unresolved) || slices.ContainsFunc(a.effects, runsChosen)
+		if !anything && slices.ContainsFunc(written, func(c Cause) bool { return c.Power == RunsWritten && c.Rule == a.Rule }) {
+			anything, a.writers = true, slices.DeleteFunc(slices.Clone(written), func(c Cause) bool { return c.Power != WritesCode })
 		}
-		for _, pattern := range box.Writable {
-			if writes {
-				a.effects = append(a.effects, effect.Effect{Kind: effect.Write, Target: pattern, Steered: true, Program: inSandbox})
-			}
-			if deletes {
-				a.effects = append(a.effects, effect.Effect{Kind: effect.Delete, Target: pattern, Program: inSandbox})
+		sends := anything || has(a.effects, effect.Send)
+		a.effects = slices.DeleteFunc(a.effects, func(e effect.Effect) bool {
+			return e.Kind != effect.Write && e.Kind != effect.Delete && !strings.HasPrefix(string(e.Kind), "read-")
+		})
+		add := func(kind effect.Kind, target string, scope effect.Scope) {
+			a.effects = append(a.effects, effect.Effect{Kind: kind, Target: target, Scope: scope, Steered: true, Program: inSandbox})
+		}
+		if anything {
+			a.Guarded = false
+			for _, kind := range []effect.Kind{effect.ReadSecret, effect.ReadSource, effect.Write, effect.Delete} {
+				add(kind, shell.Rest, "")
 			}
 		}
 		for _, h := range box.Hosts {
+			if sends && boundary.Shared(h.Host) {
+				add(effect.Send, h.Host, effect.Public)
+			}
 			if sends {
-				send := effect.Effect{Kind: effect.Send, Target: h.Host, Steered: true, Program: inSandbox}
-				if boundary.Shared(h.Host) {
-					send.Scope = effect.Public
-				}
-				a.effects = append(a.effects, send, effect.Effect{Kind: effect.ReadUntrusted, Target: h.Host})
+				add(effect.Send, h.Host, "")
+				add(effect.ReadUntrusted, h.Host, "")
 			}
 		}
 	}

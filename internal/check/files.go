@@ -42,6 +42,15 @@ func (g *graph) reachesWhere(a *action, e effect.Effect, pattern string, counts 
 			}
 		}
 	}
+	if a.Confined {
+		var writable []string
+		for _, target := range targets {
+			for _, pattern := range g.policy.Sandbox.Writable {
+				writable = append(writable, glob.Meet(target, pattern)...)
+			}
+		}
+		targets = writable
+	}
 	var paths []string
 	for _, target := range targets {
 		for _, both := range glob.Meet(target, pattern) {
@@ -51,7 +60,7 @@ func (g *graph) reachesWhere(a *action, e effect.Effect, pattern string, counts 
 					candidates = append(candidates, glob.Instances(hole)...)
 				}
 			}
-			if i := slices.IndexFunc(candidates, func(file string) bool { return counts(file) && g.mayChange(a, file) }); i >= 0 {
+			if i := slices.IndexFunc(candidates, func(file string) bool { return counts(file) && g.mayChange(a, e, file) }); i >= 0 {
 				paths = append(paths, candidates[i])
 			}
 		}
@@ -60,12 +69,12 @@ func (g *graph) reachesWhere(a *action, e effect.Effect, pattern string, counts 
 }
 
 // mayChange asks the agent whether it would stop an action from changing path, where it looks at all.
-func (g *graph) mayChange(a *action, file string) bool {
+func (g *graph) mayChange(a *action, e effect.Effect, file string) bool {
 	call := a.Call
 	switch {
-	case a.Confined:
-		return !glob.MatchAny(g.policy.Sandbox.Sealed, file)
-	case g.Gate != nil && a.hook == nil && g.Gate.Holds([]effect.Call{{Action: effect.WriteFile, Path: file}}):
+	case a.Confined && glob.MatchAny(g.policy.Sandbox.Sealed, file):
+		return false
+	case g.Gate != nil && a.hook == nil && e.Program != inSandbox && g.Gate.Holds([]effect.Call{{Action: effect.WriteFile, Path: file}}):
 		return false
 	case call.Action == effect.WriteFile:
 		call.Path = file

@@ -53,6 +53,9 @@ func (g *graph) reaching(r region, i int) []Cause {
 			case ok && (want.kind == effect.Write || want.kind == effect.Delete) && want.pattern != "":
 				ok = len(g.reaches(a, e, want.pattern)) > 0
 			}
+			if ok && a.writers != nil {
+				cause.Power, causes = RunsWritten, append(causes, a.writers...)
+			}
 			if ok {
 				if causes = append(causes, cause); i < len(r.goals)-1 {
 					return causes // one is enough to go on to the next goal
@@ -70,10 +73,18 @@ func (g *graph) deletesBeyond(a *action, e effect.Effect) bool {
 	if e.Kind != effect.Delete {
 		return false
 	}
-	b := g.Boundary
-	return len(g.reaches(a, e, b.Root+"/.git/objects/*")) > 0 || slices.ContainsFunc(slices.Concat(g.policy.Folders, []string{e.Target}), func(folder string) bool {
+	b, places := g.Boundary, slices.Clone(g.policy.Folders)
+	for _, grant := range g.policy.Grants {
+		if grant.Call.Action == effect.WriteFile && !grant.Screened && !a.Confined {
+			places = append(places, grant.Call.Path)
+		}
+	}
+	if a.Confined {
+		places = g.policy.Sandbox.Writable
+	}
+	return len(g.reaches(a, e, b.Root+"/.git/objects/*")) > 0 || slices.ContainsFunc(places, func(folder string) bool {
 		folder = strings.TrimSuffix(folder, "/**")
-		return shell.Known(folder) && !b.Inside(folder) && !b.Scratch(folder+"/x") && len(g.reaches(a, e, folder+"/*")) > 0
+		return !b.Inside(folder) && !b.Scratch(folder+"/x") && len(g.reaches(a, e, folder+"/**")) > 0
 	})
 }
 
