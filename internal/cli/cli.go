@@ -36,6 +36,7 @@ func Main(args []string) int {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(checkCommand(), explainCommand(), fixCommand(), tidyCommand(), execCommand(), reviewCommand(), hookCommand(), dialogCommand())
+	root.AddCommand(serveCommand(), teamCommand(), verifyCommand())
 	root.SetArgs(args[1:])
 	return exitCode(root.Execute())
 }

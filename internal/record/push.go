@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"countersign/internal/approval"
 	"countersign/internal/effect"
 	"countersign/internal/git"
 	"countersign/internal/shell"
@@ -64,6 +65,9 @@ func (b *builder) push(e effect.Effect) {
 		b.unknown("Which commits are sent: %s names none yet.", ref.Source)
 	}
 	b.bind(old, local)
+	if named && noun == "branch" && !commits && !b.redirected(e) && (local != "" || ref.Source == "") {
+		b.update(top, url, approval.Update{Ref: "refs/heads/" + name, Old: old, New: local})
+	}
 
 	c := b.newChanges()
 	c.top = top

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"countersign/internal/approval"
 	"countersign/internal/boundary"
 	"countersign/internal/effect"
 	"countersign/internal/meter"
@@ -56,6 +57,8 @@ type Record struct {
 	Diff         string   `json:"diff,omitempty"`     // ends with a note if it was cut short
 	Brief        []string `json:"summary"`
 	Sum          string   `json:"digest"`
+	// Updates are the call's pushes to branches, where both commits are known before it runs.
+	Updates []approval.Update `json:"updates,omitempty"`
 
 	// Questions must all be answered. There is at least one. They aren't part of the record's JSON,
 	// so that a stored or displayed record doesn't say which of its facts are the answers.

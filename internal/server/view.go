@@ -1,0 +1,139 @@
+package server
+
+import (
+	"encoding/json"
+	"fmt"
+	"html/template"
+	"slices"
+	"strings"
+	"time"
+
+	"countersign/internal/approval"
+	"countersign/internal/effect"
+	"countersign/internal/safe"
+	"countersign/internal/server/store"
+	"countersign/internal/team"
+)
+
+// viewFuncs are what templates may call. A record comes from a machine, so each piece of it goes
+// through line or text, whatever that machine did to it.
+func viewFuncs() template.FuncMap {
+	return template.FuncMap{
+		"line": safe.Line, "text": safe.Text, "grave": grave, "diff": diffFiles, "ago": ago, "rate": rate, "pace": pace,
+		"stamp": func(seconds int64) string { return time.Unix(seconds, 0).UTC().Format(time.RFC3339) },
+		"amend": func(c approval.Change) (string, error) {
+			text, err := json.Marshal(team.Amendment{Change: c})
+			return string(text), err
+		},
+		"secretKind":    func() effect.Kind { return effect.ReadSecret },
+		"untrustedKind": func() effect.Kind { return effect.ReadUntrusted },
+		"revokeWhole":   func(person string) approval.Change { return approval.Change{Op: approval.RevokePerson, Person: person} },
+	}
+}
+
+// grave reports whether a call is held for something that can't be taken back, and not only for a new host.
+func grave(why string) bool {
+	return slices.ContainsFunc(strings.Split(why, ", "), func(reason string) bool {
+		return reason == "irreversible" || reason == "leak" || reason == "policy"
+	})
+}
+
+func ago(seconds int64) string {
+	switch d := time.Since(time.Unix(seconds, 0)); {
+	case d < time.Minute:
+		return "just now"
+	case d < time.Hour:
+		return fmt.Sprintf("%d min ago", int(d.Minutes()))
+	case d < 48*time.Hour:
+		return fmt.Sprintf("%d h ago", int(d.Hours()))
+	}
+	return time.Unix(seconds, 0).UTC().Format("2 Jan 2006")
+}
+
+// rate is the share of answers that were approvals.
+func rate(t store.Tally) string {
+	all := t.Approved + t.Refused + t.Wrong
+	if all == 0 {
+		return "–"
+	}
+	return fmt.Sprintf("%d%%", 100*t.Approved/all)
+}
+
+// pace is how long a record was open before its approval, on average.
+func pace(t store.Tally) string {
+	if t.Approved == 0 {
+		return "–"
+	}
+	return (time.Duration(t.TookMS/t.Approved) * time.Millisecond).Round(time.Second).String()
+}
+
+type member struct {
+	approval.Holding
+	Holdings []approval.Holding
+	Keys     int
+}
+
+func members(r approval.Roster) (all []member) {
+	for _, h := range r.Holdings {
+		if h.Revoked {
+			continue
+		}
+		i := slices.IndexFunc(all, func(m member) bool { return m.Person == h.Person })
+		if i < 0 {
+			first, _ := r.Person(h.Person)
+			i, all = len(all), append(all, member{Holding: first})
+		}
+		if all[i].Holdings = append(all[i].Holdings, h); h.Machine == "" {
+			all[i].Keys++
+		}
+	}
+	return all
+}
+
+type diffFile struct {
+	Name           string
+	Added, Removed int
+	Runs           []diffRun
+}
+
+// diffRun is a run of lines of one kind: add, del, hunk or same.
+type diffRun struct {
+	Kind  string
+	Lines []string
+}
+
+// diffFiles splits a patch for display. It leaves out only the header lines that repeat a file's name.
+func diffFiles(patch string) (files []diffFile) {
+	inHunk := false
+	for line := range strings.SplitSeq(strings.TrimSuffix(safe.Text(patch), "\n"), "\n") {
+		if names, ok := strings.CutPrefix(line, "diff --git "); ok {
+			if half := len(names) / 2; half > 2 && names == "a/"+names[2:half]+" b/"+names[2:half] {
+				names = names[2:half]
+			}
+			files, inHunk = append(files, diffFile{Name: names}), false
+			continue
+		}
+		if len(files) == 0 {
+			files = append(files, diffFile{})
+		}
+		f, kind := &files[len(files)-1], "same"
+		switch {
+		case !inHunk && (strings.HasPrefix(line, "index ") || slices.Contains([]string{"--- a/" + f.Name, "+++ b/" + f.Name, "--- /dev/null", "+++ /dev/null"}, line)):
+			continue
+		case strings.HasPrefix(line, "+"):
+			kind, inHunk = "add", true
+			f.Added++
+		case strings.HasPrefix(line, "-"):
+			kind, inHunk = "del", true
+			f.Removed++
+		case !strings.HasPrefix(line, " "):
+			kind, inHunk = "hunk", inHunk || strings.HasPrefix(line, "@@")
+		}
+		if len(f.Runs) == 0 || f.Runs[len(f.Runs)-1].Kind != kind {
+			f.Runs = append(f.Runs, diffRun{Kind: kind})
+		}
+		last := &f.Runs[len(f.Runs)-1]
+		last.Lines = append(last.Lines, line)
+	}
+	return files
+}

@@ -1,0 +1,170 @@
+package team
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"countersign/internal/approval"
+	"countersign/internal/safe"
+)
+
+const (
+	// LongPoll is the longest that the server keeps a waiting call open.
+	LongPoll    = 20 * time.Second
+	patience    = LongPoll + 10*time.Second
+	maxResponse = 64 << 20
+)
+
+// Client calls one server with one token.
+type Client struct {
+	Server string `json:"server"`
+	Token  string `json:"token,omitempty"`
+	// Proxy is the one that was set when the link was opened. The environment's at the time of a
+	// call may be an agent's meter, which would hold the call for a second person.
+	Proxy string `json:"proxy,omitempty"`
+}
+
+// Link is an invitation, or a verifier's credential: SERVER/join#TOKEN.TEAM. A browser keeps what
+// follows the # out of every log.
+type Link struct {
+	Client
+	Team string // empty for the link that founds one
+}
+
+func (l Link) String() string { return strings.TrimSuffix(l.Server+"/join#"+l.Token+"."+l.Team, ".") }
+
+// ParseLink reads a link as a person pasted it. Its errors don't quote it, since it is a secret.
+func ParseLink(text string) (l Link, err error) {
+	address, secret, _ := strings.Cut(strings.Trim(text, "\ufeff \t\r\n"), "/join#")
+	if l.Token, l.Team, _ = strings.Cut(secret, "."); l.Token == "" {
+		return l, errors.New("that is not a link from a team's server, which looks like https://HOST/join#...; copy all of it, in quotes")
+	}
+	u, err := ParseServer(address)
+	if err != nil {
+		return l, err
+	}
+	l.Server = u.String()
+	proxy, err := http.ProxyFromEnvironment(&http.Request{URL: u})
+	if proxy != nil {
+		l.Proxy = proxy.String()
+	}
+	return l, err
+}
+
+// ParseServer reads a server's address, which needs TLS unless it is this machine.
+func ParseServer(address string) (*url.URL, error) {
+	u, err := url.Parse(strings.ToLower(strings.TrimSuffix(address, "/")))
+	switch {
+	case err != nil || u.Hostname() == "" || u.String() != u.Scheme+"://"+u.Host:
+		return nil, errors.New("a server's address is a scheme and a host, with no path, as in https://countersign.example.com")
+	case u.Scheme != "https" && (u.Scheme != "http" || !Loopback(u.Hostname())):
+		return nil, fmt.Errorf("%s would carry tokens in the clear; use https", u)
+	}
+	return u, nil
+}
+
+// Loopback reports whether only this machine can reach host.
+func Loopback(host string) bool {
+	addr, err := netip.ParseAddr(host)
+	return host == "localhost" || err == nil && addr.IsLoopback()
+}
+
+type proxyKey struct{}
+
+var httpClient = sync.OnceValue(func() *http.Client {
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.MaxIdleConnsPerHost = transport.MaxIdleConns
+	transport.Proxy = func(r *http.Request) (*url.URL, error) {
+		if proxy, _ := r.Context().Value(proxyKey{}).(string); proxy != "" {
+			return url.Parse(proxy)
+		}
+		return nil, nil
+	}
+	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return &http.Client{Transport: transport, Timeout: patience, CheckRedirect: stay}
+})
+
+// Call gets path, or posts in to it unless that is nil. What the server refuses is a *Problem.
+func Call[Out any](ctx context.Context, c Client, path string, in any) (out Out, _ error) {
+	method, body := http.MethodGet, &bytes.Buffer{}
+	if in != nil {
+		method = http.MethodPost
+		if err := json.NewEncoder(body).Encode(in); err != nil {
+			return out, err
+		}
+	}
+	request, err := http.NewRequestWithContext(context.WithValue(ctx, proxyKey{}, c.Proxy), method, c.Server+path, body)
+	if err != nil {
+		return out, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set("Authorization", "Bearer "+c.Token)
+	response, err := httpClient().Do(request)
+	if err != nil {
+		return out, fmt.Errorf("can't reach the team server: %w", err)
+	}
+	defer response.Body.Close()
+	text, err := io.ReadAll(io.LimitReader(response.Body, maxResponse))
+	if err != nil {
+		return out, fmt.Errorf("can't reach the team server: %w", err)
+	}
+	if response.StatusCode == http.StatusOK {
+		if err := json.Unmarshal(text, &out); err != nil {
+			return out, fmt.Errorf("%s doesn't answer as a team server does: %w", c.Server, err)
+		}
+		return out, nil
+	}
+	problem := &Problem{Status: response.StatusCode}
+	if json.Unmarshal(text, problem) != nil || problem.Message == "" {
+		return out, fmt.Errorf("can't reach the team server: %s answers %d", c.Server, response.StatusCode)
+	}
+	problem.Message = safe.Line(problem.Message)
+	return out, problem
+}
+
+// Status returns the HTTP status with which the server refused a call, or 0 if it didn't.
+func Status(err error) int {
+	if problem, ok := errors.AsType[*Problem](err); ok {
+		return problem.Status
+	}
+	return 0
+}
+
+// Roster returns have with the server's later links, each checked. It must extend pin.
+func (c Client) Roster(ctx context.Context, have approval.Roster, pin approval.Pin) (approval.Roster, error) {
+	links, err := Call[[]approval.Link](ctx, c, fmt.Sprint("/api/roster?from=", have.Len()), nil)
+	if err != nil {
+		return have, err
+	}
+	roster, err := Pinned(have, links, pin)
+	if err != nil {
+		return have, Untrusted{err}
+	}
+	return roster, nil
+}
+
+// Pinned returns have with links, if they are sound and the result extends pin.
+func Pinned(have approval.Roster, links []approval.Link, pin approval.Pin) (approval.Roster, error) {
+	roster, err := have.Extend(links...)
+	if err != nil {
+		return roster, err
+	}
+	return roster, roster.Extends(pin)
+}
+
+// Untrusted is the error of a server that answered with something that doesn't verify.
+type Untrusted struct{ error }
+
+func (u Untrusted) Error() string {
+	return "what the team server sent can't be trusted: " + u.error.Error()
+}

@@ -1,0 +1,174 @@
+package team
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"countersign/internal/approval"
+	"countersign/internal/ledger"
+)
+
+// Seat is what a machine, or a person with an SSH key, keeps of their team.
+type Seat struct {
+	Client
+	Pin     approval.Pin `json:"pin"`
+	Person  string       `json:"person"`
+	Machine string       `json:"machine,omitempty"`
+	Key     KeyFile      `json:"key"`
+	Done    []string     `json:"done,omitempty"` // the latest stops that the machine has acted on
+}
+
+// SeatFile holds a Seat, or nil if the team hasn't been joined.
+type SeatFile = ledger.State[*Seat]
+
+// MachineFile is the machine's seat, in the state folder dir.
+func MachineFile(dir string) SeatFile {
+	return SeatFile{Path: filepath.Join(dir, "team", "machine.json")}
+}
+
+// PersonFile is the person's seat, in the state folder dir.
+func PersonFile(dir string) SeatFile {
+	return SeatFile{Path: filepath.Join(dir, "team", "person.json")}
+}
+
+// Invitation returns what a link is for.
+func (l Link) Invitation(ctx context.Context) (Invitation, error) {
+	invitation, err := Call[Invitation](ctx, l.Client, "/auth/invitation", Token{l.Token})
+	if err == nil && invitation.Team != l.Team {
+		err = errors.New("the link is for another team than the server's; copy all of it, or ask for a new one")
+	}
+	return invitation, err
+}
+
+// Join offers a key for what the link invites. The seat works once someone has confirmed the key.
+func (l Link) Join(ctx context.Context, c approval.Change, key KeyFile) (*Seat, error) {
+	c.Key = key.Key
+	statement := approval.Joining(l.Team, c)
+	sig, err := key.Sign(statement)
+	if err != nil {
+		return nil, err
+	}
+	joined, err := Call[Joined](ctx, l.Client, "/auth/join", Join{Token: l.Token, Name: c.Person, Key: c.Key, Signature: &sig})
+	if err != nil {
+		return nil, err
+	}
+	seat := &Seat{Client: l.Client, Pin: approval.Pin{Team: l.Team}, Person: c.Person, Machine: c.Machine, Key: key}
+	if seat.Token = ""; c.Machine != "" { // a person keeps no token: their key is what signs them in
+		seat.Token = joined.Token
+	}
+	if l.Team == "" {
+		founded, err := approval.Roster{}.Extend(approval.Link{Change: c, Signature: sig})
+		seat.Pin = founded.Pin()
+		return seat, err
+	}
+	return seat, nil
+}
+
+// Session is a seat in use, with the roster as last checked.
+type Session struct {
+	Seat
+	Roster approval.Roster
+	file   SeatFile
+}
+
+// Open returns the seat in a file, or nil if there is none. It calls nobody.
+func Open(file SeatFile) (*Session, error) {
+	seat, err := file.Load()
+	if err != nil {
+		return nil, fmt.Errorf("can't tell which team was joined: %s is unreadable or damaged; run `countersign team leave`, and join again", file.Path)
+	}
+	if seat == nil {
+		return nil, nil
+	}
+	return &Session{Seat: *seat, file: file}, nil
+}
+
+// Refresh brings the roster up to date, and pins it, so that no later one can lack a revocation.
+func (s *Session) Refresh(ctx context.Context) (err error) {
+	if s.Roster, err = s.Client.Roster(ctx, s.Roster, s.Pin); err != nil || s.Roster.Pin() == s.Pin {
+		return err
+	}
+	s.Pin = s.Roster.Pin()
+	return s.update(func(stored *Seat) {
+		if stored.Pin.Length < s.Pin.Length {
+			stored.Pin = s.Pin
+		}
+	})
+}
+
+func (s *Session) update(change func(*Seat)) error {
+	err := s.file.Update(func(stored **Seat) error {
+		if *stored == nil || (*stored).Pin.Team != s.Pin.Team {
+			return errors.New("the team was left")
+		}
+		change(*stored)
+		return nil
+	})
+	if err != nil {
+		return localFault{err}
+	}
+	return nil
+}
+
+// localFault is an error that waiting for the server won't mend.
+type localFault struct{ error }
+
+// SignIn gives a person's session its token and its roster.
+func (s *Session) SignIn(ctx context.Context) error {
+	nonce := rand.Text()
+	sig, err := s.Key.Sign(approval.SignIn(s.Pin.Team, s.Server, nonce))
+	if err != nil {
+		return err
+	}
+	session, err := Call[Token](ctx, s.Client, "/auth/sign-in", SignIn{nonce, &sig})
+	if err != nil {
+		return err
+	}
+	s.Token = session.Token
+	return s.Refresh(ctx)
+}
+
+// Amend signs a change to the roster.
+func (s *Session) Amend(ctx context.Context, c approval.Change) error {
+	if err := s.Refresh(ctx); err != nil {
+		return err
+	}
+	sig, err := s.Key.Sign(s.Roster.Statement(c))
+	if err != nil {
+		return err
+	}
+	if _, err := Call[struct{}](ctx, s.Client, "/api/roster", Amendment{c, &sig}); err != nil {
+		return err
+	}
+	return s.Refresh(ctx)
+}
+
+// Detail returns a request whose record is the one that its first person signed, and that person's name.
+func (s *Session) Detail(ctx context.Context, id string) (d Detail, first string, err error) {
+	if d, err = Call[Detail](ctx, s.Client, "/api/requests/"+id, nil); err != nil {
+		return d, "", err
+	}
+	if err := s.Refresh(ctx); err != nil {
+		return d, "", err
+	}
+	if first, err = s.Roster.First(d.Request, d.First); err != nil {
+		return d, "", Untrusted{err}
+	}
+	if d.Request.ID != id || approval.Hash(d.Record) != d.Request.Shown {
+		return d, "", Untrusted{errors.New("the record is not the one that was signed")}
+	}
+	return d, first, nil
+}
+
+// Decide signs an answer, and returns how the request ended.
+func (s *Session) Decide(ctx context.Context, q approval.Request, a Answer) (Decision, error) {
+	sig, err := s.Key.Sign(q.Statement(s.Pin.Team, a.Verdict, Reason(a.Reason)))
+	if err != nil {
+		return Decision{}, err
+	}
+	a.Signature = &sig
+	return Call[Decision](ctx, s.Client, "/api/requests/"+q.ID+"/decision", a)
+}
