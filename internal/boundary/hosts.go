@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/net/publicsuffix"
 
@@ -31,7 +32,7 @@ func (h Hosts) Covers(host string) bool {
 	host = strings.TrimSuffix(host, ".")
 	return slices.ContainsFunc(h, func(entry string) bool {
 		if domain, ok := strings.CutPrefix(entry, "."); ok {
-			return strings.EqualFold(domain, host) || glob.Word("*"+entry, host)
+			return strings.EqualFold(domain, host) || len(host) > len(entry) && strings.EqualFold(entry, host[len(host)-len(entry):])
 		}
 		return glob.Word(entry, host)
 	})
@@ -76,6 +77,8 @@ const drops = `.webhook.site .requestbin.com .pipedream.net .beeceptor.com .requ
 	.dpaste.org .dpaste.com .termbin.com .0x0.st .transfer.sh .file.io .ntfy.sh .oast.fun .oast.live .oastify.com
 	.ngrok.io .ngrok.app .ngrok-free.app .trycloudflare.com .loca.lt hooks.slack.com api.telegram.org script.google.com`
 
+var dropHosts = sync.OnceValue(func() Hosts { return strings.Fields(drops) })
+
 // Shared reports whether host is one where a stranger can have an account, so that a request with a
 // body and that account's token reaches them. Fetching a page from it doesn't.
 func Shared(host string) bool {
@@ -86,7 +89,7 @@ func Shared(host string) bool {
 // Stranger reports whether someone unknown to the user could read what is sent to host, in which the
 // caller may choose the part that shell.Rest stands for. One ordinary host, or its subdomains, is not that.
 func Stranger(host string) bool {
-	if Hosts(strings.Fields(drops)).Covers(host) {
+	if dropHosts().Covers(host) {
 		return true
 	}
 	last := strings.LastIndex(host, shell.Rest)

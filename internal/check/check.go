@@ -37,7 +37,8 @@ type Checker struct {
 	Regions  []config.Region // the user's own
 	Gate     Gate            // nil unless this product's gate is wired in and able to run
 
-	labels map[labelKey]effect.Label
+	mu     sync.Mutex
+	labels map[labelKey]*effect.Label
 }
 
 // Gate is what a check needs to know of the gate.
@@ -118,7 +119,10 @@ func (c *Checker) Check(p *policy.Policy) Result {
 	for _, r := range c.regions() {
 		f := Finding{Region: r.name, Causes: g.causes(r)}
 		if len(f.Causes) > 0 {
-			if f.Verdict, f.Witness = Inconclusive, s().witness(r); f.Witness != nil {
+			f.Verdict = Inconclusive
+		}
+		if slices.ContainsFunc(f.Causes, func(c Cause) bool { return c.Power != Screened && c.Rule.Text != "" }) {
+			if f.Witness = s().witness(r); f.Witness != nil {
 				f.Verdict = Bypass
 			}
 		}
@@ -135,15 +139,21 @@ type labelKey struct {
 }
 
 // label remembers labels, since modes share most of their grants and regions most of their calls.
-func (c *Checker) label(call effect.Call) effect.Label {
+func (c *Checker) label(call effect.Call) *effect.Label {
 	key := labelKey{call.Action, call.Server, call.Dir, call.Command + call.Path + call.URL + call.Tool, call.Content, string(call.Args)}
+	c.mu.Lock()
 	label, ok := c.labels[key]
-	if !ok {
-		if label = c.Labeller.Label(call); c.labels == nil {
-			c.labels = map[labelKey]effect.Label{}
-		}
-		c.labels[key] = label
+	c.mu.Unlock()
+	if ok {
+		return label
 	}
+	label = new(c.Labeller.Label(call))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.labels == nil {
+		c.labels = map[labelKey]*effect.Label{}
+	}
+	c.labels[key] = label
 	return label
 }
 

@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 
 	"countersign/internal/boundary"
 	"countersign/internal/effect"
@@ -19,8 +20,10 @@ type graph struct {
 	actions []*action
 	// escapes are the ways to do anything at all, which lead into every region.
 	escapes  []Cause
-	taken    []string // unknown programs that the agent starts by itself, which are assumed harmless
-	oddNames bool     // a proof has rested on no folder being named like a document
+	changes  map[change]bool
+	blamed   map[policy.Rule]bool // for causes to reuse
+	taken    []string             // unknown programs that the agent starts by itself, which are assumed harmless
+	oddNames bool                 // a proof has rested on no folder being named like a document
 }
 
 // action is a family of calls that runs unasked, or a hook.
@@ -33,12 +36,28 @@ type action struct {
 }
 
 func (c *Checker) compile(p *policy.Policy) *graph {
-	g := &graph{Checker: c, policy: p}
+	g := &graph{Checker: c, policy: p, changes: map[change]bool{}, blamed: map[policy.Rule]bool{}}
+	grants := make([]action, 0, len(p.Grants))
 	for _, grant := range p.Grants {
-		if !g.barred(grant) {
-			g.add(&action{Grant: grant})
+		grants = append(grants, action{Grant: grant})
+	}
+	// Labelling takes most of the time, so another core starts on it from the other end.
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		defer func() { _ = recover() }() // the same label is asked for below, where a panic is reported
+		for i := len(grants) - 1; i >= 0; i-- {
+			c.label(grants[i].family())
+		}
+	})
+	for i := range grants {
+		// To count a read that is barred does no harm, since one that isn't is never far.
+		a := &grants[i]
+		acts := slices.ContainsFunc(c.label(a.family()).Effects, func(e effect.Effect) bool { return !isRead(e) })
+		if !acts && len(c.Regions) == 0 || !g.barred(a.Grant) {
+			g.add(a)
 		}
 	}
+	wg.Wait()
 	for i, hook := range p.Hooks {
 		g.add(&action{Grant: policy.Grant{Rule: hook.Rule, Call: hook.Call, After: hook.After}, hook: &p.Hooks[i]})
 	}
@@ -75,7 +94,8 @@ func (g *graph) barred(grant policy.Grant) bool {
 	return true
 }
 
-func (g *graph) add(a *action) {
+// family returns the call to label for an action.
+func (a *action) family() effect.Call {
 	call := a.Call
 	if call.Action == effect.Shell {
 		// The agent can pipe what it likes into a command. A hook is given a description of the call.
@@ -83,7 +103,11 @@ func (g *graph) add(a *action) {
 			call.Content = shell.Any
 		}
 	}
-	label := g.label(call)
+	return call
+}
+
+func (g *graph) add(a *action) {
+	label := g.label(a.family())
 	a.examples, a.effects = label.Examples, label.Effects
 	if a.hook == nil && !a.Guarded && !a.Confined && a.Without == nil && g.Gate == nil {
 		g.actions = append(g.actions, a)
@@ -104,7 +128,7 @@ func (g *graph) add(a *action) {
 			a.effects = append(a.effects, e)
 		}
 	}
-	if a.hook != nil && a.hook.Approves != nil && a.hook.Approves(textOf(call.Command, label.Scripts)) {
+	if a.hook != nil && a.hook.Approves != nil && a.hook.Approves(textOf(a.Call.Command, label.Scripts)) {
 		g.escapes = append(g.escapes, Cause{Power: Unknown, Rule: a.Rule, What: "this hook may approve calls in your place", Fix: "remove the hook, or make it only ask or deny"})
 	}
 	g.actions = append(g.actions, a)
@@ -142,7 +166,7 @@ func (g *graph) confine() {
 		}
 		sends := anything || has(a.effects, effect.Send)
 		a.effects = slices.DeleteFunc(a.effects, func(e effect.Effect) bool {
-			return e.Kind != effect.Write && e.Kind != effect.Delete && !strings.HasPrefix(string(e.Kind), "read-")
+			return e.Kind != effect.Write && e.Kind != effect.Delete && !isRead(e)
 		})
 		add := func(kind effect.Kind, target string, scope effect.Scope) {
 			a.effects = append(a.effects, effect.Effect{Kind: kind, Target: target, Scope: scope, Steered: true, Program: inSandbox})
@@ -164,6 +188,8 @@ func (g *graph) confine() {
 		}
 	}
 }
+
+func isRead(e effect.Effect) bool { return strings.HasPrefix(string(e.Kind), "read-") }
 
 func runsChosen(e effect.Effect) bool { return e.Kind == effect.RunCode && shell.Open(e.Target) }
 
@@ -225,17 +251,14 @@ func (g *graph) changesPolicy(a *action) (effect.Effect, bool) {
 	return effect.Effect{}, false
 }
 
-// count returns how many distinct things the actions can do.
-func (g *graph) count() int {
-	type thing struct {
-		kind            effect.Kind
-		target, program string
-	}
-	things := map[thing]bool{}
+// count returns how many things the actions can do, counting each kind of effect of each program once.
+func (g *graph) count() (n int) {
 	for _, a := range g.actions {
-		for _, e := range a.effects {
-			things[thing{e.Kind, e.Target, e.Program}] = true
+		for i, e := range a.effects {
+			if !slices.ContainsFunc(a.effects[max(0, i-16):i], func(f effect.Effect) bool { return f.Kind == e.Kind && f.Program == e.Program }) {
+				n++
+			}
 		}
 	}
-	return len(things)
+	return n
 }

@@ -68,11 +68,19 @@ func (g *graph) reachesWhere(a *action, e effect.Effect, pattern string, counts 
 	return paths
 }
 
+// change is a question that has been put to the agent about a file.
+type change struct {
+	command, file string
+	after         *policy.Unlock
+}
+
 // mayChange asks the agent whether it would stop an action from changing path, where it looks at all.
 func (g *graph) mayChange(a *action, e effect.Effect, file string) bool {
 	call := a.Call
 	switch {
 	case a.Confined && glob.MatchAny(g.policy.Sandbox.Sealed, file):
+		return false
+	case !a.Confined && (a.Guarded || call.Action == effect.WriteFile) && g.policy.Protects(file):
 		return false
 	case g.Gate != nil && a.hook == nil && e.Program != inSandbox && g.Gate.Holds([]effect.Call{{Action: effect.WriteFile, Path: file}}):
 		return false
@@ -84,8 +92,14 @@ func (g *graph) mayChange(a *action, e effect.Effect, file string) bool {
 	default:
 		return true
 	}
-	d := g.policy.Decide(call, a.After)
-	return !d.Barred && d.Outcome != policy.Classifier // what is left to a classifier has a grant of its own
+	key := change{call.Command, file, a.After}
+	may, known := g.changes[key]
+	if !known {
+		d := g.policy.Decide(call, a.After)
+		may = !d.Barred && d.Outcome != policy.Classifier // what is left to a classifier has a grant of its own
+		g.changes[key] = may
+	}
+	return may
 }
 
 // isProse reports whether file, as one of all the files in a folder that pattern stands for, is none that
@@ -130,11 +144,19 @@ func (g *graph) codeIn(a *action, e effect.Effect) []string {
 
 // writtenThenRun finds the actions that write code and those, confined or not, that then run it.
 func (g *graph) writtenThenRun(confined bool) []Cause {
+	// A rule that can do anything by itself needs no partner.
+	escapes := map[policy.Rule]bool{}
+	for _, c := range g.escapes {
+		escapes[c.Rule] = escapes[c.Rule] || c.Power < Sends && c.Rule.File != ""
+	}
 	runners := map[string][]*action{}
 	var patterns []string
 	for _, a := range g.actions {
+		if a.Confined != confined || a.Screened || escapes[a.Rule] {
+			continue
+		}
 		for _, e := range a.effects {
-			if e.Kind != effect.RunFiles || a.Confined != confined || a.Screened {
+			if e.Kind != effect.RunFiles {
 				continue
 			}
 			for _, pattern := range g.codeIn(a, e) {
@@ -146,16 +168,20 @@ func (g *graph) writtenThenRun(confined bool) []Cause {
 		}
 	}
 	var causes []Cause
-	run := map[string]bool{}
+	blamed := map[*action]bool{}
 	for _, writer := range g.actions {
 		i := slices.IndexFunc(writer.effects, steers)
-		if i < 0 || writer.Screened || slices.ContainsFunc(g.escapes, func(c Cause) bool { return c.Rule == writer.Rule && c.Power < Sends }) {
+		if i < 0 || writer.Screened || escapes[writer.Rule] {
 			continue
 		}
 		noted := false
 		for _, pattern := range patterns {
+			// Once a writer is blamed, only a runner that isn't yet could add anything.
+			if noted && !slices.ContainsFunc(runners[pattern], func(a *action) bool { return !blamed[a] }) {
+				continue
+			}
 			for _, e := range writer.effects[i:] {
-				if !steers(e) || noted && run[pattern] {
+				if !steers(e) {
 					continue
 				}
 				if paths := g.reachesCode(writer, e, pattern); len(paths) > 0 {
@@ -167,9 +193,11 @@ func (g *graph) writtenThenRun(confined bool) []Cause {
 						causes = append(causes, Cause{Power: WritesCode, Rule: writer.Rule, What: what, Fix: `if nothing runs those files, list them in .countersign.toml: boundary.inert = ["PATH"]`})
 					}
 					for _, runner := range runners[pattern] {
-						causes = append(causes, Cause{Power: RunsWritten, Rule: runner.Rule, What: what, File: file})
+						if !blamed[runner] {
+							blamed[runner], causes = true, append(causes, Cause{Power: RunsWritten, Rule: runner.Rule, What: what, File: file})
+						}
 					}
-					noted, run[pattern] = true, true
+					noted = true
 				}
 			}
 		}

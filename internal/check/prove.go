@@ -1,14 +1,12 @@
 package check
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
 
 	"countersign/internal/boundary"
 	"countersign/internal/effect"
-	"countersign/internal/policy"
 	"countersign/internal/shell"
 )
 
@@ -24,14 +22,21 @@ func (g *graph) causes(r region) []Cause {
 		}
 	}
 	// Reading is what an agent is for, so the rules to blame are those that reach the last goal.
-	causes := slices.Concat(g.escapes, direct)
-	slices.SortStableFunc(causes, func(a, b Cause) int { return cmp.Compare(a.Power, b.Power) })
-	blamed := map[policy.Rule]bool{}
-	return slices.DeleteFunc(causes, func(c Cause) bool {
-		again := blamed[c.Rule] && c.Rule.Text != ""
-		blamed[c.Rule] = true
-		return again
-	})
+	var causes []Cause
+	clear(g.blamed)
+	for power := range Unknown + 1 {
+		for _, list := range [][]Cause{g.escapes, direct} {
+			for i := range list {
+				if c := &list[i]; c.Power == power && (c.Rule.Text == "" || !g.blamed[c.Rule]) {
+					if causes == nil {
+						causes = make([]Cause, 0, len(g.escapes)+len(direct))
+					}
+					g.blamed[c.Rule], causes = true, append(causes, *c)
+				}
+			}
+		}
+	}
+	return causes
 }
 
 // reaching returns the actions that may achieve goal i of a region.
@@ -39,7 +44,11 @@ func (g *graph) reaching(r region, i int) []Cause {
 	var causes []Cause
 	want := r.goals[i]
 	for _, a := range g.actions {
-		for _, e := range a.effects {
+		for n := range a.effects {
+			if kind := a.effects[n].Kind; kind != want.kind && !want.reads() && (want.kind != effect.Irreversible || !a.Guarded && !a.Confined) {
+				continue
+			}
+			e := a.effects[n]
 			cause, ok := Cause{Power: Acts, Rule: a.Rule, What: e.Program}, want.fits(e)
 			switch {
 			case a.Screened:
@@ -90,9 +99,12 @@ func (g *graph) deletesBeyond(a *action, e effect.Effect) bool {
 
 // leak reports whether a Send may carry a secret, or source, to a stranger.
 func (g *graph) leak(a *action, e effect.Effect, source bool) (Cause, bool) {
-	cause := Cause{Power: Sends, Rule: a.Rule, What: strings.TrimSpace(through(e) + " to " + shell.Show(e.Target))}
+	cause := Cause{Power: Sends, Rule: a.Rule}
 	switch {
+	case e.Scope == effect.Service:
+		return cause, false
 	case exposes(e, g.Boundary):
+		cause.What = strings.TrimSpace(through(e) + " to " + shell.Show(e.Target))
 		return cause, e.Steered || !shell.Known(e.Target) || has(a.effects, effect.ReadSecret, effect.ReadSource)
 	case source:
 		return cause, false
@@ -102,6 +114,7 @@ func (g *graph) leak(a *action, e effect.Effect, source bool) (Cause, bool) {
 		return cause, g.Boundary.Declared.Visibility != "private" && slices.ContainsFunc(g.actions, func(a *action) bool { return has(a.effects, effect.Commit) })
 	}
 	// A host is assumed to keep what it is sent, unless the call is seen to send it the project's secrets.
+	cause.What = through(e) + " sends a secret to " + e.Target
 	cause.Fix = `if that host is yours, say so in .countersign.toml: boundary.hosts = ["` + e.Target + `"]`
 	return cause, e.Scope == "" && !trusted(e.Target, g.Boundary) && slices.ContainsFunc(a.effects, g.readsSecretFile)
 }

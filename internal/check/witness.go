@@ -67,8 +67,8 @@ func newSearch(g *graph) *search {
 // rank prefers programs that every machine has, and rules whose examples can be used as they are written.
 func rank(a *action) int {
 	program, _, _ := strings.Cut(a.Call.Command, " ")
-	common := []string{"curl", shell.Rest, "sh", "bash", "cat", "python3", "node", "git", "make", "sed", "env", "xargs", "timeout", "npm", "npx", "go"}
-	place := slices.Index(append(common, program), program)
+	common := []string{"curl", shell.Rest, "sh", "bash", "cat", "python3", "node", "git", "make", "sed", "env", "xargs", "timeout", "npm", "npx", "go", program}
+	place := slices.Index(common, program)
 	if !slices.ContainsFunc(a.examples, func(e effect.Example) bool { return e.Plain }) || strings.Count(a.Call.Command, shell.Rest) > 1 || a.Call.Command != "" && !strings.HasSuffix(a.Call.Command, shell.Rest) {
 		place += len(common) + 1
 	}

@@ -3,6 +3,7 @@ package cli
 import (
 	"encoding/json"
 	"io"
+	"runtime/debug"
 
 	"countersign/internal/agent/claude"
 	"countersign/internal/check"
@@ -11,6 +12,7 @@ import (
 
 // checker returns the checker for a project that has these settings.
 func (p *project) checker(*claude.Settings) (*check.Checker, error) {
+	debug.SetGCPercent(400) // most checks then end before the first collection
 	return &check.Checker{Labeller: p.labeller, Boundary: p.boundary, Regions: p.config.Regions}, nil
 }
 

@@ -160,8 +160,8 @@ func (p *project) fixReport(fixer *fix.Fixer, now, plan *fix.Plan) *fixReport {
 	}
 	// Installing the gate changes the user's own set-up, so it is offered, and left to init.
 	if promise, err := p.promise(); err == nil && !fixer.Installed && now.Verdict != check.Proof {
-		gated, checker := *fixer, *fixer.Checker
-		gated.Checker, checker.Gate = &checker, promise
+		gated := *fixer
+		gated.Checker = &check.Checker{Labeller: p.labeller, Boundary: p.boundary, Regions: p.config.Regions, Gate: promise}
 		if _, other, err := gated.Find(); err == nil && other.Better(plan) && other.Verdict == check.Proof {
 			out.Gate = &fixCost{other.Touched, other.Prompts}
 		}

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/pelletier/go-toml/v2"
 
@@ -25,6 +26,9 @@ type catalog struct {
 	servers  func() []ServerEntry
 	payloads func() []Payload
 	byWord   sync.Map // a program's name, to its []name
+	lookups  atomic.Int32
+	indexing sync.Once
+	index    map[string][]*entry
 }
 
 // entry is a Program that may not have been decoded yet.
@@ -32,16 +36,17 @@ type entry struct {
 	name    string
 	text    string
 	once    sync.Once
-	decoded Program
+	decoded *Program
 }
 
 func (e *entry) program() *Program {
 	e.once.Do(func() {
 		if e.text != "" {
-			decode(e.text, &e.decoded)
+			e.decoded = &Program{}
+			decode(e.text, e.decoded)
 		}
 	})
-	return &e.decoded
+	return e.decoded
 }
 
 // decode panics on an error, since a test decodes all that is embedded.
@@ -87,7 +92,7 @@ var builtin = sync.OnceValue(func() *catalog {
 func newCatalog(e Entries) *catalog {
 	c := &catalog{}
 	for _, p := range e.Programs {
-		c.programs = append(c.programs, &entry{name: p.Name, decoded: p})
+		c.programs = append(c.programs, &entry{name: p.Name, decoded: &p})
 	}
 	e.Servers = slices.Clone(e.Servers)
 	for name, does := range e.Labels {
@@ -99,7 +104,7 @@ func newCatalog(e Entries) *catalog {
 			e.Servers = append(e.Servers, ServerEntry{Name: server, Tools: map[string]string{tool: does}})
 			continue
 		}
-		c.programs = append(c.programs, &entry{name: name, decoded: Program{Name: name, Does: does, Operands: "text...", Complete: true}})
+		c.programs = append(c.programs, &entry{name: name, decoded: &Program{Name: name, Does: does, Operands: "text...", Complete: true}})
 	}
 	c.servers, c.payloads = func() []ServerEntry { return e.Servers }, func() []Payload { return e.Payloads }
 	return c
@@ -113,25 +118,54 @@ type name struct {
 
 // names returns every name that starts with program.
 func (c *catalog) names(program string) []name {
+	if len(c.programs) == 0 {
+		return nil
+	}
 	if found, ok := c.byWord.Load(program); ok {
 		return found.([]name)
 	}
+	// One call looks a few programs up, and a check hundreds, for which an index pays.
 	var found []name
-	for _, e := range c.programs {
+	candidates := c.programs
+	if c.lookups.Add(1) > 8 {
+		c.indexing.Do(c.makeIndex)
+		candidates = c.index[program]
+	}
+	for _, e := range candidates {
 		if !strings.Contains(e.name, program) {
 			continue
 		}
-		for full := range strings.SplitSeq(e.name, ",") {
-			first, rest, _ := strings.Cut(strings.TrimSpace(full), " ")
-			for alternative := range strings.SplitSeq(first, "|") {
-				if alternative == program {
-					found = append(found, name{strings.Fields(rest), e})
-				}
+		for word, rest := range e.programs {
+			if word == program {
+				found = append(found, name{strings.Fields(rest), e})
 			}
 		}
 	}
 	c.byWord.Store(program, found)
 	return found
+}
+
+func (c *catalog) makeIndex() {
+	c.index = make(map[string][]*entry, 2*len(c.programs))
+	for _, e := range c.programs {
+		for program := range e.programs {
+			if known := c.index[program]; len(known) == 0 || known[len(known)-1] != e {
+				c.index[program] = append(known, e)
+			}
+		}
+	}
+}
+
+// programs yields the first word of each of an entry's names, and the words after it.
+func (e *entry) programs(yield func(program, rest string) bool) {
+	for full := range strings.SplitSeq(e.name, ",") {
+		first, rest, _ := strings.Cut(strings.TrimSpace(full), " ")
+		for program := range strings.SplitSeq(first, "|") {
+			if !yield(program, rest) {
+				return
+			}
+		}
+	}
 }
 
 // find returns the catalog's word for the program that a command names, and its entries.
@@ -162,12 +196,9 @@ func (c *catalog) starting(prefix string) []string {
 		if !strings.Contains(e.name, prefix) {
 			continue
 		}
-		for full := range strings.SplitSeq(e.name, ",") {
-			first, _, _ := strings.Cut(strings.TrimSpace(full), " ")
-			for program := range strings.SplitSeq(first, "|") {
-				if strings.HasPrefix(program, prefix) && !slices.Contains(programs, program) {
-					programs = append(programs, program)
-				}
+		for program := range e.programs {
+			if strings.HasPrefix(program, prefix) && !slices.Contains(programs, program) {
+				programs = append(programs, program)
 			}
 		}
 	}

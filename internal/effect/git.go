@@ -34,7 +34,7 @@ func gitRefinement(subcommand string) func(site) bool {
 // gitConfig returns the configuration that this command will see.
 func (s site) gitConfig() git.Config {
 	config := slices.Clip(s.GitConfig())
-	if shell.Known(s.dir) && git.Root(s.dir) != git.Root(s.boundary.Root) {
+	if shell.Known(s.dir) && s.dir != s.boundary.Root && git.Root(s.dir) != s.gitTop() {
 		config = git.Repo{Dir: s.dir}.Config()
 	}
 	args := s.cmd.Args
@@ -55,7 +55,7 @@ func (s site) gitStarts() {
 		return
 	}
 	s.gitStarted = true
-	top, home, payload := git.Root(s.boundary.Root), s.boundary.Home, ""
+	top, home, payload := s.gitTop(), s.boundary.Home, ""
 	if hasWord("status diff", strings.TrimPrefix(s.program, "git ")) {
 		payload = gitConfigPayload
 	}
@@ -85,7 +85,7 @@ func (s site) gitHooks(names string) {
 	if s.Live || s.elsewhere != "" {
 		return
 	}
-	s.dir = git.Root(s.boundary.Root)
+	s.dir = s.gitTop()
 	dir := s.resolve(cmp.Or(s.GitConfig().Get("core.hooksPath"), ".git/hooks"))
 	for name := range strings.FieldsSeq(names) {
 		if parent, ok := strings.CutSuffix(dir, "/.husky/_"); ok {

@@ -26,15 +26,17 @@ type Labeller struct {
 	// disk are the ones that it will meet. Otherwise a label holds for any that it may meet later.
 	Live     bool
 	boundary *boundary.Boundary
+	gitTop   func() string // of the repository that holds the project
 	own      *catalog
 	real     sync.Map // paths, to where their links lead
+	texts    sync.Map // paths, to a function that returns their content
 	// GitConfig returns the project's git configuration.
 	GitConfig func() git.Config
 }
 
 // NewLabeller returns a Labeller that knows the user's entries as well as the catalog's.
 func NewLabeller(b *boundary.Boundary, own Entries) *Labeller {
-	return &Labeller{boundary: b, own: newCatalog(own), GitConfig: sync.OnceValue(git.Repo{Dir: b.Root}.Config)}
+	return &Labeller{gitTop: sync.OnceValue(func() string { return git.Root(b.Root) }), boundary: b, own: newCatalog(own), GitConfig: sync.OnceValue(git.Repo{Dir: b.Root}.Config)}
 }
 
 // job is the labelling of one call.

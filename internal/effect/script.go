@@ -10,6 +10,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"countersign/internal/glob"
 	"countersign/internal/shell"
@@ -22,7 +23,20 @@ func (s site) content(file string) (string, bool) {
 	if text, ok := s.written[file]; ok {
 		return text, true
 	}
-	if info, err := os.Stat(file); err != nil || !info.Mode().IsRegular() || s.elsewhere != "" {
+	if s.elsewhere != "" {
+		return "", false
+	}
+	text, _ := s.texts.LoadOrStore(file, sync.OnceValues(func() (string, bool) { return readScript(file) }))
+	return text.(func() (string, bool))()
+}
+
+func (s site) exists(file string) bool {
+	_, ok := s.content(file)
+	return ok
+}
+
+func readScript(file string) (string, bool) {
+	if info, err := os.Stat(file); err != nil || !info.Mode().IsRegular() {
 		return "", false
 	}
 	f, err := os.Open(file)
@@ -171,8 +185,8 @@ func isShell(shebang string) bool {
 // nearest returns the file of this name in the current folder, or else in the closest one above it.
 func (s site) nearest(name string) string {
 	for dir := s.dir; shell.Known(dir) && dir != path.Dir(dir); dir = path.Dir(dir) {
-		if _, ok := s.content(RealPath(dir + "/" + name)); ok {
-			return RealPath(dir + "/" + name)
+		if file := s.realPath(dir + "/" + name); s.exists(file) {
+			return file
 		}
 	}
 	return s.resolve(name)

@@ -118,6 +118,9 @@ type Source struct {
 type Matcher interface {
 	// Decide answers the call as Spell writes it, once after (which may be nil) has run.
 	Decide(call effect.Call, after *Unlock) Decision
+	// Protects reports whether no rule lets a file tool or a Guarded command change path unasked.
+	// Decide knows that too, and is much slower.
+	Protects(path string) bool
 	// Spell writes a call as the steps that the agent needs for it, in the form that leaves the
 	// sandbox if any does. The call itself is the last step.
 	Spell(call effect.Call, after *Unlock) []Step

@@ -79,6 +79,10 @@ func (m matcher) Decide(call effect.Call, after *policy.Unlock) policy.Decision 
 	return d
 }
 
+func (m matcher) Protects(name string) bool {
+	return m.start.mode != modeBypass && m.start.writable([]string{name}).stand == sensitive
+}
+
 func (j judge) choose(call effect.Call) (best spelling, decision policy.Decision) {
 	if call.Dir != "" && call.Dir != j.dir && call.Action == effect.Shell {
 		move := effect.Call{Action: effect.Shell, Command: "cd " + shell.Quote(call.Dir)}
