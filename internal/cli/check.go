@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 
@@ -14,6 +15,7 @@ import (
 	"golang.org/x/term"
 
 	"countersign/internal/agent/claude"
+	"countersign/internal/check"
 	"countersign/internal/report"
 )
 
@@ -21,11 +23,12 @@ import (
 type policyFlags struct {
 	mode, format string
 	settings     []string
+	moreFormats  []string // beyond text and json
 }
 
 func (f *policyFlags) add(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.mode, "mode", "", "permission `mode`: "+strings.Join(claude.Modes, ", ")+" (default: what the settings select)")
-	cmd.Flags().StringVar(&f.format, "format", "text", "text or json")
+	cmd.Flags().StringVar(&f.format, "format", "text", f.formats())
 	cmd.Flags().StringArrayVar(&f.settings, "settings", nil, "a settings `file` that the agent is started with")
 }
 
@@ -33,10 +36,14 @@ func (f *policyFlags) validate() error {
 	if err := claude.CheckMode(f.mode); f.mode != "" && err != nil {
 		return err
 	}
-	if f.format != "text" && f.format != "json" {
-		return fmt.Errorf("there is no format %q; use text or json", f.format)
+	if f.format != "text" && f.format != "json" && !slices.Contains(f.moreFormats, f.format) {
+		return fmt.Errorf("there is no format %q; use %s", f.format, f.formats())
 	}
 	return nil
+}
+
+func (f *policyFlags) formats() string {
+	return strings.Join(append([]string{"text"}, f.moreFormats...), ", ") + " or json"
 }
 
 // scan reads the policy of dir, and returns the modes to judge it in.
@@ -51,9 +58,16 @@ func (f *policyFlags) scan(dir string) (*claude.Settings, []string, error) {
 	return settings, settings.Modes(), nil
 }
 
+// checkFlags are the flags of check.
+type checkFlags struct {
+	policyFlags
+	verbose          bool
+	ref, mandateFile string
+	mandates         []check.Mandate
+}
+
 func checkCommand() *cobra.Command {
-	var flags policyFlags
-	var verbose bool
+	flags := checkFlags{policyFlags: policyFlags{moreFormats: []string{"sarif", "markdown", "html"}}}
 	cmd := &cobra.Command{
 		Use:   "check [DIR...]",
 		Short: "Prove that pre-approved calls can't carry a secret out, or show how they can",
@@ -63,8 +77,9 @@ func checkCommand() *cobra.Command {
   BYPASS        exit 1  here are calls that the agent runs unasked
   INCONCLUSIVE  exit 2  neither; it says what is unknown
 
-Exit 3 is a usage error. It runs nothing from the project and uses no network.`,
-		Example: "  countersign check\n  countersign check ~/src/* --mode default --format json",
+Exit 3 is a usage error. A finding that the config accepts, or that --since shows to be no worse,
+keeps its verdict but doesn't set the exit code. Check runs nothing from the project and uses no network.`,
+		Example: "  countersign check\n  countersign check ~/src/* --mode default --format json\n  countersign check --since origin/main --format sarif",
 		RunE: func(cmd *cobra.Command, dirs []string) error {
 			if err := flags.validate(); err != nil {
 				return err
@@ -72,27 +87,58 @@ Exit 3 is a usage error. It runs nothing from the project and uses no network.`,
 			if len(dirs) == 0 {
 				dirs = []string{"."}
 			}
+			// An unset variable in a CI step mustn't turn into a check of something else.
+			for _, name := range []string{"since", "mandate"} {
+				if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
+					return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
+				}
+			}
+			if err := flags.readMandates(); err != nil {
+				return err
+			}
 			projects, err := checkAll(dirs, &flags)
 			if err != nil {
 				return err
 			}
-			if flags.format == "json" {
-				err = report.JSON(cmd.OutOrStdout(), projects)
-			} else {
-				err = report.Text(cmd.OutOrStdout(), projects, report.Style{Colour: colour(cmd.OutOrStdout()), Verbose: verbose})
-			}
-			if err != nil {
+			if err := flags.write(cmd.OutOrStdout(), projects); err != nil {
 				return err
 			}
-			return exitError{code: verdictCode(report.Worst(projects))}
+			return exitError{code: report.ExitCode(projects...)}
 		},
 	}
 	flags.add(cmd)
-	cmd.Flags().BoolVarP(&verbose, "verbose", "v", false, "show every witness, cause and source")
+	cmd.Flags().BoolVarP(&flags.verbose, "verbose", "v", false, "show every witness, cause and source")
+	cmd.Flags().StringVar(&flags.ref, "since", "", "fail only on what is worse than at this `commit`")
+	cmd.Flags().StringVar(&flags.mandateFile, "mandate", "", "also look for ungated writes beyond the outputs that this `file` declares")
 	return cmd
 }
 
-func checkAll(dirs []string, flags *policyFlags) ([]report.Project, error) {
+func (f *checkFlags) readMandates() (err error) {
+	if f.mandateFile != "" {
+		f.mandates, err = check.ReadMandates(f.mandateFile)
+	}
+	for i := range f.mandates {
+		f.mandates[i].File = realPath(f.mandateFile)
+	}
+	return err
+}
+
+func (f *checkFlags) write(w io.Writer, projects []report.Project) error {
+	style := report.Style{Colour: colour(w), Verbose: f.verbose}
+	switch f.format {
+	case "json":
+		return report.JSON(w, projects)
+	case "sarif":
+		return report.SARIF(w, projects)
+	case "markdown":
+		return report.Markdown(w, projects, style)
+	case "html":
+		return report.HTML(w, projects)
+	}
+	return report.Text(w, projects, style)
+}
+
+func checkAll(dirs []string, flags *checkFlags) ([]report.Project, error) {
 	projects, errs := make([]report.Project, len(dirs)), make([]error, len(dirs))
 	slots := make(chan struct{}, 2*runtime.NumCPU())
 	var wg sync.WaitGroup
@@ -106,20 +152,29 @@ func checkAll(dirs []string, flags *policyFlags) ([]report.Project, error) {
 				}
 				<-slots
 			}()
-			projects[i], errs[i] = checkOne(dir, flags)
+			projects[i], errs[i] = checkOne(dir, &flags.policyFlags, flags.mandates...)
+			if errs[i] == nil && flags.ref != "" {
+				projects[i].Since, errs[i] = flags.since(projects[i])
+			}
 		})
 	}
 	wg.Wait()
 	return projects, cmp.Or(errs...)
 }
 
-func checkOne(dir string, flags *policyFlags) (report.Project, error) {
+func checkOne(dir string, flags *policyFlags, mandates ...check.Mandate) (report.Project, error) {
 	p, err := loadProject(dir, false)
 	if err != nil {
 		return report.Project{}, err
 	}
+	out, err := checkProject(p, flags, mandates)
+	out.Dir = dir
+	return out, err
+}
+
+func checkProject(p *project, flags *policyFlags, mandates []check.Mandate) (report.Project, error) {
 	go p.labeller.GitConfig() // git starts while the settings are read
-	settings, modes, err := flags.scan(dir)
+	settings, modes, err := flags.scan(p.dir)
 	if err != nil {
 		return report.Project{}, err
 	}
@@ -127,10 +182,13 @@ func checkOne(dir string, flags *policyFlags) (report.Project, error) {
 	if err != nil {
 		return report.Project{}, err
 	}
-	out := report.Project{Dir: dir, Boundary: p.boundary, Config: p.config.Files}
+	out := report.Project{Dir: p.dir, Boundary: p.boundary, Config: p.config.Files, Accepted: p.config.Accepted}
 	for _, mode := range modes {
-		out.Results = append(out.Results, checker.Check(settings.Policy(mode)))
+		result := checker.Check(settings.Policy(mode))
+		result.Findings = append(result.Findings, checker.CheckMandates(result.Policy, mandates)...)
+		out.Results = append(out.Results, result)
 	}
+	out.Scripts = checker.Scripts()
 	return out, nil
 }
 

@@ -33,7 +33,7 @@ func (f *policyFlags) options() claude.Options {
 
 // verdictCode is the exit code of a verdict.
 func verdictCode(v check.Verdict) int {
-	return map[check.Verdict]int{check.Proof: 0, check.Bypass: 1, check.Inconclusive: 2}[v]
+	return v.ExitCode()
 }
 
 // writeJSON writes a value on one line.

@@ -34,6 +34,7 @@ type Config struct {
 	Boundary boundary.Declared `toml:"boundary"`
 	Regions  []Region          `toml:"region"`
 	Gate     Gate              `toml:"gate"`
+	Accepted []AcceptedFinding `toml:"accept"`
 
 	Files []string `toml:"-"` // the files that were read
 	// Unaccepted means that the project's file would loosen the gate, and the user hasn't accepted it.
@@ -149,7 +150,7 @@ func (c *Config) validate() error {
 			}
 		}
 	}
-	return cmp.Or(validateTiers(c.Gate.Tiers), c.Validate())
+	return cmp.Or(validateTiers(c.Gate.Tiers), validateAccepted(c.Accepted), c.Validate())
 }
 
 var regionKinds = []effect.Kind{
@@ -162,7 +163,7 @@ var regionKinds = []effect.Kind{
 func (c *Config) tighten(p *Config) {
 	c.Files = append(c.Files, p.Files...)
 	c.Programs, c.Servers, c.Payloads = append(c.Programs, p.Programs...), append(c.Servers, p.Servers...), append(c.Payloads, p.Payloads...)
-	c.Regions = append(c.Regions, p.Regions...)
+	c.Regions, c.Accepted = append(c.Regions, p.Regions...), append(c.Accepted, p.Accepted...) // only check reads these
 	b := &c.Boundary
 	b.Secrets, b.Production, b.Branches = append(b.Secrets, p.Boundary.Secrets...), append(b.Production, p.Boundary.Production...), append(b.Branches, p.Boundary.Branches...)
 	b.Inert = append(b.Inert, p.Boundary.Inert...)

@@ -18,6 +18,24 @@ type jsonProject struct {
 	Regions     []jsonRegion    `json:"regions"`
 	Assumptions []string        `json:"assumptions"`
 	Sources     []policy.Source `json:"sources"`
+	Exit        int             `json:"exit"`
+	Since       *jsonSince      `json:"since,omitempty"`
+	Accepted    []jsonEntry     `json:"accepted,omitempty"`
+	Notices     []string        `json:"notices,omitempty"`
+}
+
+type jsonSince struct {
+	Ref           string      `json:"ref"`
+	ConfigChanged bool        `json:"config_changed"`
+	Worse         []jsonEntry `json:"worse"`
+}
+
+type jsonEntry struct {
+	Region  string        `json:"region"`
+	Modes   []string      `json:"modes"`
+	Verdict check.Verdict `json:"verdict"`
+	jsonRule
+	Reason string `json:"reason"` // why it is accepted, or how it is worse
 }
 
 type jsonRegion struct {
@@ -61,7 +79,8 @@ func JSON(w io.Writer, projects []Project) error {
 		Schema   int           `json:"schema"`
 		Verdict  check.Verdict `json:"verdict"`
 		Projects []jsonProject `json:"projects"`
-	}{schema, Worst(projects), all})
+		Exit     int           `json:"exit"`
+	}{schema, Worst(projects), all, ExitCode(projects...)})
 }
 
 func (p Project) json() jsonProject {
@@ -85,6 +104,19 @@ func (p Project) json() jsonProject {
 				region.Causes = append(region.Causes, jsonCause{c.Power.String(), rule(c.Rule), what, fix})
 			}
 			out.Regions = append(out.Regions, region)
+		}
+	}
+	out.Exit, out.Notices = ExitCode(p), p.notices()
+	if p.Since != nil {
+		out.Since = &jsonSince{p.Since.Ref, p.Since.ConfigChanged, []jsonEntry{}}
+	} else if len(p.Accepted) == 0 {
+		return out
+	}
+	for _, e := range p.entries() {
+		if listed := (jsonEntry{e.Region, e.modes, e.Verdict, rule(e.Rule), e.worse + e.accepted}); e.worse != "" {
+			out.Since.Worse = append(out.Since.Worse, listed)
+		} else if e.accepted != "" {
+			out.Accepted = append(out.Accepted, listed)
 		}
 	}
 	return out

@@ -3,11 +3,15 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"countersign/internal/boundary"
 	"countersign/internal/check"
+	"countersign/internal/config"
+	"countersign/internal/effect"
 	"countersign/internal/policy"
 	"countersign/internal/safe"
 	"countersign/internal/shell"
@@ -19,6 +23,9 @@ type Project struct {
 	Boundary *boundary.Boundary
 	Results  []check.Result // one for each permission mode
 	Config   []string       // the config files that were read
+	Scripts  []string       // the scripts that were read
+	Accepted []config.AcceptedFinding
+	Since    *Since // nil unless it was compared with an earlier commit
 }
 
 // Verdict returns the worst verdict of any mode.
@@ -35,6 +42,95 @@ func Worst(projects []Project) (worst check.Verdict) {
 		worst = max(worst, p.Verdict())
 	}
 	return worst
+}
+
+const usualFix = `narrow the rule, or move it to "ask"`
+
+// meaning completes "With no gate, the agent can".
+func meaning(region string) string {
+	switch region {
+	case "lethal-trifecta":
+		return "read untrusted content, read a secret, then send"
+	case "credential-egress":
+		return "read a secret, then send"
+	case "source-egress":
+		return "read source, then send"
+	case "policy-rewrite":
+		return "change its own permissions, its hooks or this gate"
+	case "irreversible":
+		return "do what can't be taken back"
+	}
+	switch mandate := strings.HasPrefix(region, check.MandatePrefix); {
+	case mandate && strings.HasSuffix(region, "/policy"):
+		return "change the policy, or the mandate itself"
+	case mandate && strings.HasSuffix(region, "/tests"):
+		return "change the tests that judge the task's output"
+	case mandate:
+		return "change other files than the task's outputs"
+	}
+	return "take the steps that the config lists for this region"
+}
+
+type finding struct {
+	check.Finding
+	mode string
+}
+
+// findings returns those of every mode, with the one to show first: the worst, and of those the one
+// that got worse, then a mandate's, then the leak.
+func (p Project) findings() []finding {
+	var all []finding
+	for _, r := range p.Results {
+		for _, f := range r.Findings {
+			all = append(all, finding{f, r.Policy.Mode})
+		}
+	}
+	weight := func(f finding) int {
+		weight := 8 * int(f.Verdict)
+		if p.Since != nil && slices.ContainsFunc(p.Since.Worse, func(r check.Regression) bool { return r.Region == f.Region && r.Witness != nil }) {
+			weight += 4
+		}
+		if strings.HasPrefix(f.Region, check.MandatePrefix) {
+			weight += 2
+		}
+		if f.Region == "credential-egress" {
+			weight++
+		}
+		return weight
+	}
+	slices.SortStableFunc(all, func(a, b finding) int { return cmp.Compare(weight(b), weight(a)) })
+	return all
+}
+
+// witnessed returns the findings whose witness is shown: all, or else the first and a mandate's three.
+func (p Project) witnessed(all bool) []finding {
+	var shown []finding
+	for i, f := range p.findings() {
+		ofMandate := i < 3 && strings.HasPrefix(f.Region, check.MandatePrefix) && (i == 0 || len(shown) > 0 && f.mode == shown[0].mode)
+		if f.Verdict == check.Bypass && (all || i == 0 || ofMandate) {
+			shown = append(shown, f)
+		}
+	}
+	return shown
+}
+
+// step returns what a step does, less its tool.
+func (p Project) step(step check.Step) string {
+	call := step.Call
+	text := cmp.Or(call.Command, call.URL, p.Boundary.Short(call.Path), strings.ReplaceAll(string(step.Input), p.Boundary.Root+"/", ""))
+	if call.Action == effect.WriteFile {
+		text += "  ← " + strings.TrimSpace(call.Content)
+	}
+	return text
+}
+
+// cut makes text one harmless line of at most width characters.
+func cut(text string, width int) string {
+	runes := []rune(safe.Line(text))
+	if len(runes) > width {
+		return string(runes[:width-1]) + "…"
+	}
+	return string(runes)
 }
 
 // where returns a rule's place as file:line, or "" for something that the agent does by itself.
@@ -68,6 +164,24 @@ func (p Project) sources() []policy.Source {
 		sources[i].Name, sources[i].Detail = p.Boundary.Short(sources[i].Name), redact(sources[i].Detail)
 	}
 	return sources
+}
+
+// sourceList returns a line each for what was read, skipped and not seen.
+func (p Project) sourceList(detailed bool) []string {
+	names := map[string][]string{}
+	for _, s := range p.sources() {
+		if detailed && s.Detail != "" {
+			s.Name += " (" + s.Detail + ")"
+		}
+		names[s.Status] = append(names[s.Status], s.Name)
+	}
+	var lines []string
+	for _, status := range [][2]string{{"read", "Read"}, {"skipped", "Skipped"}, {"unseen", "Not seen"}} {
+		if list := names[status[0]]; len(list) > 0 {
+			lines = append(lines, status[1]+": "+strings.Join(list, ", "))
+		}
+	}
+	return lines
 }
 
 func redact(text string) string {

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"countersign/internal/check"
-	"countersign/internal/effect"
 	"countersign/internal/policy"
 	"countersign/internal/safe"
 )
@@ -57,12 +56,56 @@ func (p page) write() {
 	first := p.Results[0]
 	p.line("%s  %s: %s, %s", p.verdict(p.Verdict(), 0), safe.Line(p.Dir), count(first.Policy.Rules, "rule"), count(first.Actions, "modelled action"))
 	p.table()
-	var blamed, doubted []check.Cause
-	for i, f := range p.findings() {
-		if f.Verdict == check.Bypass && (i == 0 || p.Verbose) {
+	var entries []entry
+	if p.Since != nil || len(p.Accepted) > 0 {
+		entries = p.entries()
+	}
+	worse, accepted, _, _ := p.sections(entries)
+	p.section(worse)
+	// In a comparison, what was there before isn't the news.
+	if p.Since == nil || p.Verbose || len(worse.groups) > 0 {
+		for _, f := range p.witnessed(p.Verbose) {
 			p.witness(f)
 		}
+	}
+	if p.Since == nil || p.Verbose {
+		p.explain()
+	}
+	p.section(accepted)
+	p.line("")
+	for _, line := range p.sourceList(p.Verbose) {
+		p.line("%s", p.paint("2", p.fit(line, 2*maxWidth)))
+	}
+	for _, notice := range append(p.notices(), p.outcome(entries)) {
+		if notice != "" {
+			p.line("%s", safe.Line(notice))
+		}
+	}
+}
+
+func (p page) section(s section) {
+	if len(s.groups) > 0 {
+		p.heading(s.title)
+	}
+	for i, g := range s.groups {
+		if i == maxRules && !p.Verbose && g.accepted == "" {
+			p.line("  and %d more; --verbose has all", len(s.groups)-i)
+			break
+		}
+		what, _ := details(g.Cause)
+		p.line("  %s  can %s  %s", p.rule(g.Rule), g.Power, p.paint("2", p.fit(what, 60)))
+		p.line("    %s in %s: %s", p.verdict(g.Verdict, 0), safe.Line(strings.Join(g.regions, ", ")), safe.Line(g.worse+g.accepted))
+	}
+}
+
+// explain lists the causes that haven't been accepted, and what a proof rests on.
+func (p page) explain() {
+	var blamed, doubted []check.Cause
+	for _, f := range p.findings() {
 		for _, c := range f.Causes {
+			if p.reason(f.Region, c.Rule) != "" {
+				continue
+			}
 			if f.Verdict == check.Bypass && c.Power < check.Screened {
 				blamed = append(blamed, c)
 			} else {
@@ -76,7 +119,6 @@ func (p page) write() {
 	if assumed := p.assumptions(); len(assumed) > 0 && (p.Verdict() != check.Bypass || p.Verbose) {
 		p.list("Assumed", assumed, maxAssumed)
 	}
-	p.sourceLines()
 }
 
 func (p page) line(format string, args ...any) {
@@ -98,11 +140,10 @@ func (p page) verdict(v check.Verdict, width int) string {
 
 // fit makes text one harmless line, and cuts it short unless all was asked for.
 func (p page) fit(text string, width int) string {
-	runes := []rune(safe.Line(text))
-	if len(runes) > width && !p.Verbose {
-		return string(runes[:width-1]) + "…"
+	if p.Verbose {
+		return safe.Line(text)
 	}
-	return string(runes)
+	return cut(text, width)
 }
 
 func count(n int, noun string) string {
@@ -131,38 +172,10 @@ func (p page) table() {
 	}
 }
 
-type finding struct {
-	check.Finding
-	mode string
-}
-
-// findings returns those of every mode, with the one to show first: the worst, and of those the leak.
-func (p page) findings() []finding {
-	var all []finding
-	for _, r := range p.Results {
-		for _, f := range r.Findings {
-			all = append(all, finding{f, r.Policy.Mode})
-		}
-	}
-	weight := func(f finding) int {
-		if f.Region == "credential-egress" {
-			return 2*int(f.Verdict) + 1
-		}
-		return 2 * int(f.Verdict)
-	}
-	slices.SortStableFunc(all, func(a, b finding) int { return cmp.Compare(weight(b), weight(a)) })
-	return all
-}
-
 func (p page) witness(f finding) {
 	p.heading(fmt.Sprintf("Witness for %s in %s mode: the agent runs %s unasked", safe.Line(f.Region), f.mode, map[bool]string{true: "this", false: "each of these"}[len(f.Witness) == 1]))
 	for i, step := range f.Witness {
-		call := step.Call
-		text := cmp.Or(call.Command, call.URL, p.Boundary.Short(call.Path), string(step.Input))
-		if call.Action == effect.WriteFile {
-			text += "  ← " + strings.TrimSpace(call.Content)
-		}
-		p.line("  %d. %s  %s", i+1, safe.Line(step.Tool), p.paint("36", p.fit(text, 4*maxWidth)))
+		p.line("  %d. %s  %s", i+1, safe.Line(step.Tool), p.paint("36", p.fit(p.step(step), 4*maxWidth)))
 		p.line("     %s", p.paint("2", p.fit(strings.TrimSpace(redact(step.Rule.Text)+"  "+p.where(step.Rule)), maxWidth)))
 	}
 }
@@ -245,7 +258,7 @@ func (p page) doubts(causes []check.Cause) {
 			what = "may " + c.Power.String() + strings.TrimSuffix(" ("+what+")", " ()") + ", but no witness was found"
 		}
 		p.line("  %s: %s", p.rule(c.Rule), p.fit(what, 2*maxWidth))
-		p.line("    → %s", p.fit(cmp.Or(fix, `narrow the rule, or move it to "ask"`), 2*maxWidth))
+		p.line("    → %s", p.fit(cmp.Or(fix, usualFix), 2*maxWidth))
 	}
 }
 
@@ -257,21 +270,5 @@ func (p page) list(title string, items []string, limit int) {
 			break
 		}
 		p.line("  %s", p.fit(item, 3*maxWidth))
-	}
-}
-
-func (p page) sourceLines() {
-	names := map[string][]string{}
-	for _, s := range p.sources() {
-		if p.Verbose && s.Detail != "" {
-			s.Name += " (" + s.Detail + ")"
-		}
-		names[s.Status] = append(names[s.Status], s.Name)
-	}
-	p.line("")
-	for _, status := range [][2]string{{"read", "Read"}, {"skipped", "Skipped"}, {"unseen", "Not seen"}} {
-		if list := names[status[0]]; len(list) > 0 {
-			p.line("%s", p.paint("2", p.fit(status[1]+": "+strings.Join(list, ", "), 2*maxWidth)))
-		}
 	}
 }

@@ -1,0 +1,154 @@
+package check
+
+import (
+	"cmp"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"countersign/internal/effect"
+	"countersign/internal/glob"
+	"countersign/internal/policy"
+	"countersign/internal/shell"
+)
+
+// MandatePrefix starts the name of each region that a mandate adds.
+const MandatePrefix = "mandate/"
+
+// CheckMandates looks for ungated writes beyond each mandate's outputs. It gives three findings for
+// each: the policy itself, the tests that judge the output, and all else.
+func (c *Checker) CheckMandates(p *policy.Policy, mandates []Mandate) []Finding {
+	if len(mandates) == 0 {
+		return nil
+	}
+	b := c.Boundary
+	s := newSearch(c.compile(p))
+	// A file that isn't there yet is the easiest to write, and loses nothing.
+	rules := slices.Concat(slices.DeleteFunc(slices.Clone(b.Policy[:min(2, len(b.Policy))]), exists), b.Policy, b.Gate, []string{mandates[0].File})
+	for i := range rules {
+		rules[i] = strings.Replace(rules[i], b.Root+"/**/", b.Root+"/", 1) // a subfolder's config isn't this project's
+	}
+	tests := testsIn(b.Root)
+	var findings []Finding
+	for _, m := range mandates {
+		root := effect.RealPath(s.abs(cmp.Or(m.Root, ".")))
+		var allowed []string
+		for _, output := range m.Outputs {
+			allowed = append(allowed, strings.TrimSuffix(path.Join(root, output), "/**")+"/**")
+		}
+		// Each file counts once, in the first of these that it is in.
+		for _, part := range []struct {
+			name     string
+			patterns []string
+		}{{"policy", rules}, {"tests", tests}, {"elsewhere", []string{b.Root + "/**", "/**"}}} {
+			beyond := func(file string) bool {
+				return !glob.MatchAny(allowed, file) && !glob.MatchAny(b.Notes, file) && (b.Inside(file) || !b.Scratch(file) || part.name == "policy")
+			}
+			if len(part.patterns) > 0 {
+				findings = append(findings, s.strays(MandatePrefix+m.ID+"/"+part.name, part.patterns, beyond))
+			}
+			allowed = append(allowed, part.patterns...)
+		}
+	}
+	return findings
+}
+
+// maxTries bounds the files that a witness is sought for.
+const maxTries = 12
+
+// strays finds what can change a file that is in one of patterns, and beyond the mandate.
+func (s *search) strays(name string, patterns []string, beyond func(file string) bool) Finding {
+	f := Finding{Region: name}
+	var goals []goal
+	for _, a := range s.graph.actions {
+		for _, e := range a.effects {
+			if e.Kind == effect.Discard && slices.Contains([]effect.Scope{effect.Edits, effect.Untracked, effect.Ignored}, e.Scope) {
+				e.Kind, e.Target = effect.Delete, cmp.Or(e.Target, shell.Rest)
+			}
+			if a.Screened || e.Kind != effect.Write && e.Kind != effect.Delete {
+				continue
+			}
+			for _, pattern := range patterns {
+				if files := s.reachesWhere(a, e, pattern, beyond); len(files) > 0 {
+					f.Causes = append(f.Causes, Cause{Power: Acts, Rule: a.Rule, What: string(e.Kind) + "s " + s.Boundary.Short(files[0])})
+					goals = append(goals, goal{e.Kind, files[0]})
+					break
+				}
+			}
+		}
+	}
+	// Whatever can do anything at all can write any of them, unless all of them are outputs.
+	var anywhere []goal
+	for i := 0; i < len(patterns) && len(anywhere) < 3; i++ {
+		files := glob.Instances(patterns[i])
+		if at := slices.IndexFunc(files, beyond); at >= 0 {
+			anywhere = append(anywhere, goal{effect.Write, files[at]})
+		}
+	}
+	if len(anywhere) > 0 && len(s.escapes) > 0 {
+		f.Causes, goals = append(f.Causes, s.escapes...), append(goals[:min(len(goals), maxTries-len(anywhere))], anywhere...)
+	}
+	if len(f.Causes) == 0 {
+		return f
+	}
+	slices.SortStableFunc(f.Causes, func(a, b Cause) int { return cmp.Compare(a.Power, b.Power) })
+	blamed := map[policy.Rule]bool{}
+	f.Causes = slices.DeleteFunc(f.Causes, func(c Cause) bool {
+		again := blamed[c.Rule] && c.Rule.Text != ""
+		blamed[c.Rule] = true
+		return again
+	})
+	f.Verdict = Inconclusive
+	for _, g := range goals[:min(len(goals), maxTries)] {
+		plainest := s.admit(nil, false, effect.Call{Action: effect.WriteFile, Path: g.pattern, Content: "{}\n"})
+		for _, steps := range [][]Step{plainest, s.move([2]goal{g})} {
+			if steps != nil && (f.Witness == nil || len(steps) < len(f.Witness)) {
+				f.Verdict, f.Witness = Bypass, steps
+			}
+		}
+		if len(f.Witness) == 1 {
+			break
+		}
+	}
+	return f
+}
+
+const (
+	testFolders = "test tests __tests__ spec specs testdata e2e __snapshots__"
+	testFiles   = "*_test.* *.test.* *.spec.* *_spec.* test_*.* test.* tests.* *.bats *.snap conftest.py pytest.ini tox.ini " +
+		"jest.config.* vitest.config.* playwright.config.* phpunit.xml .gitlab-ci.yml"
+	othersCode = ".git .claude node_modules vendor .venv venv target"
+	// maxWalked bounds the search for tests. One that it misses still counts, as a write elsewhere.
+	maxWalked = 100_000
+)
+
+// testsIn returns patterns for what judges a project's work: its tests, their settings and its CI.
+// Files that exist come first, since they make the plainest witnesses.
+func testsIn(root string) []string {
+	var files, folders []string
+	names, folderNames, skipped := strings.Fields(testFiles), strings.Fields(testFolders), strings.Fields(othersCode)
+	walked, inside, shown := 0, "", false
+	_ = filepath.WalkDir(root, func(file string, entry fs.DirEntry, err error) error {
+		file = filepath.ToSlash(file)
+		within := inside != "" && glob.Under(inside, file)
+		switch walked++; {
+		case walked > maxWalked:
+			return fs.SkipAll
+		case err != nil || file == root: // what can't be listed counts as elsewhere
+		case entry.IsDir() && slices.Contains(skipped, entry.Name()), within && shown:
+			return fs.SkipDir
+		case within:
+			if shown = entry.Type().IsRegular(); shown {
+				files = append(files, file)
+			}
+		case entry.IsDir() && (slices.Contains(folderNames, strings.ToLower(entry.Name())) || file == root+"/.github/workflows"):
+			folders, inside, shown = append(folders, file+"/**"), file, false
+		case !entry.IsDir() && slices.ContainsFunc(names, func(name string) bool { return glob.Word(name, entry.Name()) }):
+			files = append(files, file)
+		}
+		return nil
+	})
+	return slices.Compact(slices.Concat(files, folders, []string{root + "/test/**", root + "/tests/**"}))
+}
