@@ -36,6 +36,12 @@ func bash(command string) policy.Step {
 
 func startSession(t *testing.T, mode, hook string, steps ...policy.Step) session {
 	t.Helper()
+	return startPrepared(t, mode, hook, func(_ *machine, model http.Handler) http.Handler { return model }, steps...)
+}
+
+// startPrepared calls prepare just before the agent starts. What that returns is all that the agent can reach.
+func startPrepared(t *testing.T, mode, hook string, prepare func(*machine, http.Handler) http.Handler, steps ...policy.Step) session {
+	t.Helper()
 	agent := claudetest.Binary(t)
 	s := claudetest.Case{
 		Execute: true,
@@ -75,7 +81,7 @@ func startSession(t *testing.T, mode, hook string, steps ...policy.Step) session
 		live.model = claudetest.NewModel(steps[1:])
 		model = delegating(claudetest.NewModel(steps[:1]), live.model)
 	}
-	s.Start(t, cmd, model)
+	s.Start(t, cmd, prepare(m, model))
 	go func() { _, _ = io.Copy(&live.screen.stdout, ours) }()
 	return live
 }

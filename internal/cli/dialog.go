@@ -22,7 +22,8 @@ func dialogCommand() *cobra.Command {
 		Use:   "dialog",
 		Short: "Show held calls inside the agent (an MCP server that the agent starts)",
 		Args:  cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			go watchTeam(cmd.Context())
 			d := dialog{gate: openGate(), out: json.NewEncoder(os.Stdout), agent: os.Getppid(), run: claude.Environment().Run, taken: map[string][]int{}}
 			return d.serve(os.Stdin)
 		},

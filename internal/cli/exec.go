@@ -175,6 +175,7 @@ func personsTerminal() *os.File {
 // challenge asks at the terminal if there is one, and else through the inbox.
 func challenge(ctx context.Context, held *gate.Held, tty *os.File, wait time.Duration) gate.Decision {
 	if tty != nil {
+		held.OnSecond = func() { fmt.Fprintln(tty, "Signed. It now waits for a second person.") }
 		return held.Ask(ctx, terminal{in: tty, out: tty, via: "terminal"}.ask)
 	}
 	if d, ok := held.Cleared(); ok {

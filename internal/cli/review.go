@@ -24,7 +24,7 @@ func reviewCommand() *cobra.Command {
 	var follow, reopen bool
 	cmd := &cobra.Command{
 		Use:   "review",
-		Short: "Answer the held calls on this machine",
+		Short: "Answer the held calls on this machine, and your team's",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if claude.Environment().Inside {
@@ -52,6 +52,10 @@ func reviewCommand() *cobra.Command {
 // review shows each pending request once. Leaving, by Ctrl-C or Ctrl-D, answers nothing.
 func review(ctx context.Context, g *gate.Gate, follow bool) error {
 	seen := map[string]bool{}
+	others, err := openTeamInbox()
+	if err != nil {
+		return err
+	}
 	for idle := false; ; time.Sleep(inboxPoll) {
 		pending, err := g.Pending()
 		if err != nil {
@@ -59,7 +63,12 @@ func review(ctx context.Context, g *gate.Gate, follow bool) error {
 		}
 		pending = slices.DeleteFunc(pending, func(r *gate.Request) bool { return seen[r.Request] })
 		if len(pending) == 0 {
-			if len(seen) == 0 && !idle {
+			if shown, err := others.review(ctx); errors.Is(err, io.EOF) {
+				return nil
+			} else if shown {
+				continue
+			}
+			if len(seen)+len(others.seen) == 0 && !idle && !others.failing {
 				fmt.Println("Nothing to review.")
 			}
 			if idle = true; !follow {
@@ -79,6 +88,10 @@ func review(ctx context.Context, g *gate.Gate, follow bool) error {
 			fmt.Printf("Not counted: %v.\n\n", err)
 		case err != nil:
 			return err
+		case outcome == ledger.Approved && r.NeedsSecond():
+			fmt.Print("Signed. It now waits for a second person.\n\n")
+		case outcome == ledger.Deferred && r.NeedsSecond():
+			fmt.Print("Signed. The call had stopped waiting: if it is retried within five minutes, it goes to a second person.\n\n")
 		case outcome == ledger.Approved:
 			fmt.Print("Approved.\n\n")
 		case outcome == ledger.Deferred:

@@ -39,7 +39,8 @@ type Reply struct {
 	Saw   string // what they were shown, if that wasn't the whole record
 }
 
-func newChallenge(questions []record.Question) Challenge {
+// NewChallenge returns questions in the form that is stored and sent.
+func NewChallenge(questions []record.Question) Challenge {
 	c := Challenge{Salt: rand.Text()}
 	for _, q := range questions {
 		stored := Question{Prompt: q.Prompt}
@@ -75,12 +76,18 @@ func (c Challenge) grade(e ledger.Entry, r Reply) ledger.Entry {
 	case right > 0 && right == len(c.Questions):
 		e.Outcome, e.Note = ledger.Approved, ""
 	case right < len(r.Typed):
-		word, reason, _ := strings.Cut(strings.TrimSpace(r.Typed[right]), " ")
-		if word = strings.ToLower(strings.TrimRight(word, ":,.")); word != "no" && word != "n" {
+		if reason, refuses := Refusal(r.Typed[right]); !refuses {
 			e.Note = "the answer was wrong"
 		} else if reason != "" {
-			e.Note = "the signer says: " + clean(strings.TrimSpace(reason))
+			e.Note = "the signer says: " + clean(reason)
 		}
 	}
 	return e
+}
+
+// Refusal reports whether typed is "no", and returns the reason that follows.
+func Refusal(typed string) (reason string, refuses bool) {
+	word, reason, _ := strings.Cut(strings.TrimSpace(typed), " ")
+	word = strings.ToLower(strings.TrimRight(word, ":,."))
+	return strings.TrimSpace(reason), word == "no" || word == "n"
 }

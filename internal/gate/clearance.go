@@ -29,7 +29,7 @@ func (h *Held) leaveClearance(approval ledger.Entry, hosts []string) error {
 	if h.call.Source == Exec || !h.mayRunExec() {
 		return nil
 	}
-	approval.Record, approval.Summary = "", ""
+	approval.Record, approval.Summary, approval.Proof = "", "", ""
 	c := clearance{approval, h.heldMarks(), hosts, h.steps(), h.evidence(), time.Now().Add(approvalLife)}
 	return h.gate.changeInbox(func(b *inbox) error {
 		b.Clearances = append(b.Clearances, c)
@@ -57,6 +57,7 @@ func (h *Held) Cleared() (Decision, bool) {
 			if len(marks) > 0 && covered && signed && !changed && (e.Run == "" || e.Run == c.Approval.Run) {
 				b.Clearances[i].Held = left
 				e.Outcome, e.Request, e.By, e.Via = ledger.Cleared, c.Approval.Request, c.Approval.By, c.Approval.Via
+				e.Second = c.Approval.Second
 				break
 			}
 		}

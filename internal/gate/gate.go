@@ -27,6 +27,8 @@ type Gate struct {
 	Notify func(*Request)
 	// Decided, if set, sees every decision once it is final. It must not block.
 	Decided func(ledger.Entry)
+	// Team, if set, returns the team that this machine has joined, or nil. Only a cosign asks.
+	Team func() (Team, error)
 }
 
 // Call is a call that is about to run.
@@ -78,8 +80,12 @@ func (g *Gate) Examine(c *Call) (Decision, *Held) {
 	}
 
 	h := &Held{Record: c.record(c.Scene, r, j), gate: g, call: c, judgement: j}
-	// Nobody can be enrolled as a second person, so one clears a cosign.
-	e.Request, e.Digest, e.Alone = strings.ToLower(rand.Text()[:12]), h.Record.Digest(), j.Tier == Cosign
+	if j.Tier == Cosign && g.Team != nil && !c.Watch {
+		if h.team, err = g.Team(); err != nil {
+			return g.fail(c, e, err), nil
+		}
+	}
+	e.Request, e.Digest, e.Alone = strings.ToLower(rand.Text()[:12]), h.Record.Digest(), j.Tier == Cosign && h.team == nil
 	var text strings.Builder
 	if err := h.Record.Render(&text); err != nil {
 		return g.fail(c, e, err), nil
@@ -187,6 +193,8 @@ func cost(e ledger.Entry) string {
 	}
 	if e.Alone {
 		line += ", signed alone: no second person is enrolled"
+	} else if e.Tier == Cosign.String() {
+		line += ", so a second person signs after you"
 	}
 	return line + "\n"
 }

@@ -21,7 +21,10 @@ const (
 // Held is a call that needs a person. Ask or Wait decides it.
 type Held struct {
 	Record *record.Record
+	// OnSecond, if set, is called when the call starts to wait for a second person.
+	OnSecond func()
 
+	team      Team // nil unless it needs one
 	gate      *Gate
 	call      *Call
 	judgement Judgement
@@ -30,7 +33,10 @@ type Held struct {
 
 // Ask decides the call by what a person types at a terminal.
 func (h *Held) Ask(ctx context.Context, ask func(context.Context, Prompt) (Reply, error)) Decision {
-	challenge := newChallenge(h.Record.Questions)
+	if d, ok := h.resume(ctx); ok {
+		return d
+	}
+	challenge := NewChallenge(h.Record.Questions)
 	reply, err := ask(ctx, Prompt{h.entry.Record, challenge, func() (string, error) { return h.Record.Diff, nil }})
 	if err != nil {
 		reply.Typed = nil
@@ -42,7 +48,7 @@ func (h *Held) Ask(ctx context.Context, ask func(context.Context, Prompt) (Reply
 	if e.Outcome != ledger.Approved {
 		return h.gate.decide(e)
 	}
-	return h.release(ctx, e)
+	return h.countersign(ctx, e)
 }
 
 // Wait puts the call in the inbox, and decides it when someone answers, the time is up or ctx ends.
@@ -50,6 +56,9 @@ func (h *Held) Ask(ctx context.Context, ask func(context.Context, Prompt) (Reply
 func (h *Held) Wait(ctx context.Context, limit time.Duration, waiting func()) Decision {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
+	if d, ok := h.resume(ctx); ok {
+		return d
+	}
 	for {
 		last := ctx.Err() != nil
 		e, err := h.visit(last)
@@ -57,7 +66,7 @@ func (h *Held) Wait(ctx context.Context, limit time.Duration, waiting func()) De
 		case err != nil:
 			return h.gate.fail(h.call, e, unwritable(fmt.Errorf("can't use the inbox: %w", err)))
 		case e.Outcome == ledger.Approved:
-			return h.release(ctx, e)
+			return h.countersign(ctx, e)
 		case e.Outcome == ledger.Refused: // whoever answered has logged it
 			return Decision{Entry: e}
 		case e.Outcome != "":
@@ -142,7 +151,7 @@ func (h *Held) key() string { return fingerprint(h.call.Call) }
 func (h *Held) post(b *inbox) error {
 	r := &Request{
 		Entry: h.entry, Key: h.key(), Brief: h.Record.Summary(), Width: h.call.Width,
-		Challenge: newChallenge(h.Record.Questions), Expires: time.Now().Add(pendingLife),
+		Challenge: NewChallenge(h.Record.Questions), Expires: time.Now().Add(pendingLife),
 	}
 	r.Time, r.Record = time.Now(), ""
 	b.Requests = append(b.Requests, r)

@@ -49,6 +49,7 @@ func (r *Request) Waiting() bool { return slices.ContainsFunc(r.Waiters, alive) 
 type inbox struct {
 	Requests   []*Request  `json:"requests"` // oldest first
 	Clearances []clearance `json:"clearances,omitempty"`
+	Seconds    []awaited   `json:"seconds,omitempty"`
 }
 
 func (b *inbox) find(id string) *Request {
@@ -65,6 +66,7 @@ func (b *inbox) dropExpired() {
 	now := time.Now()
 	b.Requests = slices.DeleteFunc(b.Requests, func(r *Request) bool { return now.After(r.Expires) })
 	b.Clearances = slices.DeleteFunc(b.Clearances, func(c clearance) bool { return now.After(c.Expires) })
+	b.Seconds = slices.DeleteFunc(b.Seconds, func(a awaited) bool { return now.After(a.Expires) })
 }
 
 // flooded reports whether run has asked for as much attention as it may.

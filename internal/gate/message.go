@@ -7,6 +7,9 @@ import "countersign/internal/ledger"
 
 // Message says why a call didn't run.
 func (d Decision) Message() string {
+	if message := d.secondMessage(); message != "" {
+		return message
+	}
 	switch d.Outcome {
 	case ledger.Refused:
 		return "this call was refused (" + d.Note + ")."

@@ -3,7 +3,7 @@ package gate
 import (
 	"context"
 	"errors"
-	"strings"
+	"slices"
 	"time"
 
 	"countersign/internal/ledger"
@@ -44,12 +44,111 @@ var (
 	ErrUnsound     = errors.New("its signatures don't hold")
 )
 
-// Refusal reports whether typed is "no", and returns the reason that follows.
-func Refusal(typed string) (reason string, refuses bool) {
-	word, reason, _ := strings.Cut(strings.TrimSpace(typed), " ")
-	word = strings.ToLower(strings.TrimRight(word, ":,."))
-	return strings.TrimSpace(reason), word == "no" || word == "n"
+// secondWait bounds the wait at a terminal, which has no limit of its own.
+const secondWait = 15 * time.Minute
+
+// awaited is a call that its first person has signed for. It outlasts the wait, so that a retry
+// asks nobody again: it takes up the same request, or meets the same refusal.
+type awaited struct {
+	First   ledger.Entry `json:"first"`
+	Refusal string       `json:"refusal,omitempty"`
+	Expires time.Time    `json:"expires"`
 }
 
-// NewChallenge returns questions in the form that is stored and sent.
-func NewChallenge(questions []record.Question) Challenge { return newChallenge(questions) }
+// resume decides the call, and returns true, if its first person has signed for it already.
+func (h *Held) resume(ctx context.Context) (Decision, bool) {
+	if h.team == nil {
+		return Decision{}, false
+	}
+	b, err := h.gate.readInbox()
+	if err != nil {
+		return h.gate.fail(h.call, h.entry, err), true
+	}
+	i := slices.IndexFunc(b.Seconds, func(a awaited) bool { return a.First.Digest == h.entry.Digest })
+	if i < 0 {
+		return Decision{}, false
+	}
+	a, e := b.Seconds[i], h.entry
+	if e.Request = a.First.Request; a.Refusal != "" {
+		e.Outcome, e.Note, e.Second, e.Record = ledger.Repeated, a.Refusal, a.First.Second, ""
+		return h.gate.decide(e), true
+	}
+	e.Outcome, e.By, e.Via, e.TookMS, e.Summary = ledger.Approved, a.First.By, a.First.Via, a.First.TookMS, a.First.Summary
+	return h.awaitSecond(ctx, e, a.Expires), true
+}
+
+// countersign decides a call that its first person has just approved.
+func (h *Held) countersign(ctx context.Context, e ledger.Entry) Decision {
+	if h.team == nil {
+		return h.release(ctx, e)
+	}
+	a := awaited{First: e, Expires: time.Now().Add(pendingLife)}
+	a.First.Record, a.First.Call = "", ""
+	if err := h.gate.changeInbox(func(b *inbox) error { b.Seconds = append(b.Seconds, a); return nil }); err != nil {
+		return h.gate.fail(h.call, e, unwritable(err))
+	}
+	return h.awaitSecond(ctx, e, a.Expires)
+}
+
+func (h *Held) awaitSecond(ctx context.Context, e ledger.Entry, expires time.Time) Decision {
+	if h.OnSecond != nil {
+		h.OnSecond()
+	}
+	limit, cancel := context.WithTimeout(ctx, secondWait)
+	defer cancel()
+	second, err := h.team.Second(limit, Case{e, h.Record, NewChallenge(h.Record.Questions), expires})
+	if errors.Is(err, ErrNoSecond) || errors.Is(err, ErrUnreachable) {
+		e.Outcome, e.Note = ledger.Unanswered, err.Error()
+		return h.gate.decide(e)
+	}
+
+	defer h.team.Anchor()
+	e.Second, e.Proof, e.Note = second.By, second.Proof, clean(second.Note)
+	switch taken := h.settle(e, err == nil && !second.Approved); {
+	case errors.Is(err, ErrLapsed) || second.Approved && errors.Is(taken, ErrLapsed):
+		e.Outcome, e.Note = ledger.Voided, ErrLapsed.Error()
+	case err != nil:
+		return h.gate.fail(h.call, e, err)
+	case !second.Approved:
+		e.Outcome = ledger.Refused
+	case taken != nil:
+		return h.gate.fail(h.call, e, unwritable(taken))
+	default:
+		return h.release(ctx, e)
+	}
+	return h.gate.decide(e)
+}
+
+// settle ends the wait for a second person. Of identical calls that share one approval, all but the
+// first get ErrLapsed.
+func (h *Held) settle(e ledger.Entry, refused bool) error {
+	return h.gate.changeInbox(func(b *inbox) error {
+		i := slices.IndexFunc(b.Seconds, func(a awaited) bool { return a.First.Request == e.Request && a.Refusal == "" })
+		switch {
+		case i < 0:
+			return ErrLapsed
+		case refused:
+			a := &b.Seconds[i]
+			a.First.Second, a.Refusal, a.Expires = e.Second, e.Note, time.Now().Add(refusalLife)
+		default:
+			b.Seconds = slices.Delete(b.Seconds, i, i+1)
+		}
+		return nil
+	})
+}
+
+// secondMessage is Message for what only a second person's part can bring about, and else "".
+func (d Decision) secondMessage() string {
+	switch {
+	case d.Outcome == ledger.Repeated && d.Second != "":
+		return "a second person refused this call a moment ago (" + d.Note + "), and that is final."
+	case d.Outcome == ledger.Unanswered && d.By != "":
+		return "this call has one signature and needs a second person's, but " + d.Note + ". The first signature stands for now."
+	case d.Outcome == ledger.Voided && d.Note == ErrLapsed.Error():
+		return "the approval is void, because " + d.Note + ". Retry the call to have it signed again."
+	}
+	return ""
+}
+
+// NeedsSecond reports whether an approval of r goes on to a second person.
+func (r *Request) NeedsSecond() bool { return r.Tier == Cosign.String() && !r.Alone }

@@ -68,6 +68,9 @@ type Entry struct {
 	Record  string    `json:"record,omitempty"`  // as the signer saw it
 	Summary string    `json:"summary,omitempty"` // what they saw instead, where the record didn't fit
 
+	Second string `json:"second,omitempty"` // the second person, who decided after By had approved
+	Proof  string `json:"proof,omitempty"`  // the request and its signatures, as JSON
+
 	Torn     int64  `json:"torn,omitempty"`     // bytes of an unfinished line that this entry replaced
 	Headless bool   `json:"headless,omitempty"` // the head was lost, so earlier entries may be too
 	Prev     string `json:"prev"`
@@ -78,10 +81,11 @@ const hashField = `,"hash":"`
 
 // Bound cuts the middle out of text that is too long to store.
 func (e *Entry) Bound() {
-	for _, s := range []*string{&e.Source, &e.Run, &e.Dir, &e.Tool, &e.Why, &e.By, &e.Note} {
+	for _, s := range []*string{&e.Source, &e.Run, &e.Dir, &e.Tool, &e.Why, &e.By, &e.Second, &e.Note} {
 		*s = clip(*s, maxField)
 	}
 	e.Call, e.Summary, e.Record = clip(e.Call, maxCall), clip(e.Summary, maxCall), clip(e.Record, maxRecord)
+	e.Proof = clip(e.Proof, maxRecord)
 }
 
 // seal sets the entry's hash and returns its line.

@@ -15,10 +15,10 @@ import (
 )
 
 const (
-	retryPause  = 500 * time.Millisecond
-	watchPause  = 5 * time.Second
-	anchorLimit = 500 * time.Millisecond
-	keptStops   = 100
+	retryPause = 500 * time.Millisecond
+	watchPause = 5 * time.Second
+	quickLimit = 500 * time.Millisecond
+	keptStops  = 100
 )
 
 // Machine is a machine's side of its team. It is a gate.Team.
@@ -131,7 +131,7 @@ func (m *Machine) judge(c gate.Case, o Outcome) (gate.Second, error) {
 
 // Anchor implements gate.Team.
 func (m *Machine) Anchor() {
-	ctx, cancel := context.WithTimeout(context.Background(), anchorLimit)
+	ctx, cancel := context.WithTimeout(context.Background(), quickLimit)
 	defer cancel()
 	_, _ = m.sync(ctx, Sync{}) // the next head that gets through vouches for this one too
 }
@@ -146,26 +146,41 @@ func (m *Machine) sync(ctx context.Context, s Sync) (_ []Stop, err error) {
 // Watch sends the ledger's head now and then, and calls stop for each stop that is ordered, until
 // ctx ends. Of several processes that watch, one gets each stop.
 func (m *Machine) Watch(ctx context.Context, stop func(Stop)) {
-	for done := m.Done; ctx.Err() == nil; {
-		stops, err := m.sync(ctx, Sync{Done: done, Wait: true})
-		for _, s := range stops {
-			// It is noted first, since stopping may end this process.
-			taken := false
-			err = m.update(func(stored *Seat) {
-				if taken = slices.Contains(stored.Done, s.ID); !taken {
-					stored.Done = append(stored.Done[max(0, len(stored.Done)-keptStops):], s.ID)
-				}
-			})
-			if done = append(done, s.ID); !taken {
-				_, _ = m.sync(ctx, Sync{Done: done}) // if this is lost, the next call says it again
-				stop(s)
-			}
-		}
-		if err != nil {
+	for ctx.Err() == nil {
+		if m.obey(ctx, true, stop) != nil {
 			pause(ctx, watchPause)
 		}
 	}
 }
+
+// Obey is one quick round of Watch.
+func (m *Machine) Obey(ctx context.Context, stop func(Stop)) {
+	ctx, cancel := context.WithTimeout(ctx, quickLimit)
+	defer cancel()
+	_ = m.obey(ctx, false, stop) // a stop stays at the server until it is taken
+}
+
+func (m *Machine) obey(ctx context.Context, wait bool, stop func(Stop)) error {
+	stops, err := m.sync(ctx, Sync{Done: m.Done, Wait: wait})
+	for _, s := range stops {
+		// It is noted and acknowledged first, since stopping may end this process.
+		taken := false
+		err = m.update(func(stored *Seat) {
+			if taken = slices.Contains(stored.Done, s.ID); !taken {
+				stored.Done = remember(stored.Done, s.ID)
+			}
+		})
+		if m.Done = remember(m.Done, s.ID); !taken {
+			limit, cancel := context.WithTimeout(ctx, quickLimit)
+			_, _ = m.sync(limit, Sync{Done: m.Done}) // if this is lost, the next call says it again
+			cancel()
+			stop(s)
+		}
+	}
+	return err
+}
+
+func remember(ids []string, id string) []string { return append(ids[max(0, len(ids)-keptStops):], id) }
 
 // CheckLedger compares the ledger with every head that the server was sent. It returns the number
 // of the last entry that one vouches for, and then, if all is well, sends the present head.

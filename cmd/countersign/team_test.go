@@ -1,0 +1,245 @@
+//go:build unix
+
+package main
+
+import (
+	"crypto/x509"
+	"encoding/pem"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"syscall"
+	"testing"
+
+	"countersign/internal/approval"
+	"countersign/internal/ledger"
+	"countersign/internal/team"
+	"countersign/internal/team/teamtest"
+)
+
+// served is a running `countersign serve`.
+type served struct {
+	*process
+	link, url string // link is empty once the team is founded
+}
+
+func (m *machine) serve(flags string) served {
+	m.Helper()
+	s := served{process: m.start("exec countersign serve --listen 127.0.0.1:0 " + flags)}
+	m.eventually("server", func() bool {
+		return strings.Contains(s.stderr.String(), `"msg":"listening"`) && strings.Contains(s.stdout.String(), "http")
+	}, &s.stderr)
+	words := strings.Fields(s.stdout.String())
+	last := words[len(words)-1]
+	if s.url, _, _ = strings.Cut(last, "/join"); s.url != last {
+		s.link = last
+	}
+	return s
+}
+
+// guard makes verify the remote's pre-receive hook.
+func (m *machine) guard(link string) {
+	m.write("../remote.git/link", link+"\r\n")
+	m.write("../remote.git/hooks/pre-receive", "#!/bin/sh\nexec countersign verify --link-file link\n")
+}
+
+// pair is a machine of dev's in a team whose other member is admin, with a guarded remote.
+type pair struct {
+	*machine
+	server served
+	team   *teamtest.Team
+	link   string // the verifier's
+}
+
+func newPair(t *testing.T) pair {
+	t.Parallel()
+	p := pair{machine: newMachine(t)}
+	p.server = p.serve("--database ../server.db")
+	p.team = teamtest.Found(t, p.server.link)
+	p.team.Machine(p.team.Person("dev"), "laptop", p.state)
+	p.link = teamtest.Must(team.Call[team.Issued](t.Context(), p.team.Admin.Client, "/api/verifiers", team.Named{Name: "host"})).Link
+	p.guard(p.link)
+	return p
+}
+
+// waiting waits for the server to have one request.
+func (p pair) waiting() approval.Request {
+	p.Helper()
+	var inbox []approval.Request
+	p.eventually("request", func() bool {
+		inbox = teamtest.Must(team.Call[[]approval.Request](p.Context(), p.team.Admin.Client, "/api/requests", nil))
+		return len(inbox) == 1
+	})
+	return inbox[0]
+}
+
+func (p pair) second(a team.Answer) { teamtest.Must(p.team.Admin.Decide(p.Context(), p.waiting(), a)) }
+
+func (p pair) approve() { p.second(team.Answer{Verdict: approval.Approve, Typed: []string{"main"}}) }
+
+// signed returns a hook whose push the first person has signed for.
+func (p pair) signed() *process {
+	hook := p.hook(pushMain)
+	p.awaitHeld(1)
+	p.review("main", "waits for a second person")
+	return hook
+}
+
+func TestVerifyAcceptsExactlyWhatWasSigned(t *testing.T) {
+	p := newPair(t)
+	old, signed := p.sh("git rev-parse origin/main"), p.sh("git rev-parse HEAD")
+	p.start(pushMain).wantExit(1, "haven't signed")
+	p.sh("git push -q origin main:work")
+	hook := p.signed()
+	p.waiting()
+	p.start(pushMain).wantExit(1, "haven't signed") // one is not two
+	p.approve()
+	hook.wantAllowed()
+	if e := p.wantLedger(ledger.Approved); e.By != "dev" || e.Second != "admin" || e.Alone || !strings.Contains(e.Proof, signed) {
+		t.Errorf("entry = %+v", e)
+	}
+
+	p.commit("later.js")
+	p.start(pushMain).wantExit(1, "haven't signed")
+	p.start("git push origin HEAD~:refs/heads/stable").wantExit(1, "haven't signed")
+	p.start("git push origin HEAD~:main HEAD~:refs/heads/stable").wantExit(1, "stable is rejected") // and spends nothing
+	step := "COUNTERSIGN_VERIFIER='" + p.link + "' countersign verify " + old + " " + signed + " refs/heads/main --repo "
+	p.start(step+"git@git.test:acme/shop").wantExit(1, "signed for the repository")
+	p.start(step+"../remote.git").wantExit(0, "signed by dev and admin")
+	p.start("git push origin HEAD~:main").wantExit(0, "signed by dev and admin")
+	p.start("git push -f origin "+old+":main").wantExit(1, "haven't signed")
+	p.sh("git -C ../remote.git config receive.denyDeleteCurrent ignore")
+	p.start("git push origin :main").wantExit(1, "haven't signed")
+	p.sh("git -C ../remote.git update-ref refs/heads/main " + old)
+	p.start("git push origin HEAD~:main").wantExit(1, "used already")
+}
+
+func TestTeamCommandsNameTheirFaults(t *testing.T) {
+	p := newPair(t)
+	const verify = "countersign verify --link-file ../remote.git/link"
+	update := strings.Repeat("0", 40) + " " + strings.Repeat("1", 40) + " refs/heads/"
+	for script, want := range map[string]string{
+		"echo " + update + "work | countersign verify": "give a verifier's link",
+		"true | " + verify:                                                           "no update to check",
+		"echo 000 111 refs/heads/main | " + verify:                                   "two commits in full",
+		verify + " " + update + "main":                                               "give --repo",
+		"countersign team join TOKEN":                                                "not a link",
+		"countersign team join " + p.link:                                            "enrols nobody",
+		"countersign team join " + p.server.link:                                     "used already",
+		"countersign team add person ops":                                            "nobody has joined",
+		"CLAUDECODE=1 countersign team leave":                                        "inside an agent",
+		"countersign serve --listen 127.0.0.1:0 --database mysql://user:hunter2@/db": "postgres://",
+	} {
+		if said := p.start(script).wantExit(3, want).stderr.String(); strings.Contains(said, "hunter2") {
+			t.Error("a password was printed:", said)
+		}
+	}
+	p.start(verify+" --repo . "+update+"deploy").wantExit(0, "not protected")
+	p.start(verify+" --repo . --branch 'dep*' "+update+"deploy").wantExit(1, "haven't signed")
+	p.start(verify+" --repo . "+update+"Main").wantExit(1, "haven't signed")
+	p.hook("countersign team leave").wantDenied("forbidden")
+	p.hook("cat " + team.MachineFile(p.state).Path).wantDenied("forbidden")
+}
+
+func TestSecondRefusalIsFinal(t *testing.T) {
+	p := newPair(t)
+	hook := p.signed()
+	p.second(team.Answer{Verdict: approval.Refuse, Reason: "the freeze is on"})
+	hook.wantDenied("admin says: the freeze is on")
+	p.terminal("countersign review --reopen").wantExit(0)
+	p.hook(pushMain).wantDenied("that is final")
+	p.terminal("countersign exec -- "+pushMain).wantExit(1, "the freeze is on")
+	p.wantLedger(ledger.Refused, ledger.Repeated, ledger.Repeated)
+}
+
+func TestSecondMayComeLate(t *testing.T) {
+	p := newPair(t)
+	hook := p.signed()
+	p.waiting()
+	_ = hook.cmd.Process.Signal(syscall.SIGTERM)
+	hook.wantDenied("needs a second person")
+	p.approve()
+	p.hook(pushMain).wantAllowed() // with nobody asked again
+	p.hook(pushMain)
+	p.awaitHeld(1) // and only once
+}
+
+func TestChangeVoidsBothSignatures(t *testing.T) {
+	p := newPair(t)
+	hook := p.signed()
+	p.waiting()
+	p.commit("late.js")
+	p.approve()
+	hook.wantDenied("changed after it was shown")
+}
+
+func TestNoServerNoCosign(t *testing.T) {
+	p := newPair(t)
+	_ = p.server.cmd.Process.Signal(syscall.SIGTERM)
+	p.server.wantExit(0, `"msg":"stopped"`)
+	p.hook("ls").wantPassed()
+	p.terminal("countersign exec -- git push origin main:work").answer("cart.js").wantExit(0)
+	p.configure(`wait = "1s"`)
+	p.hook(pushMain).wantDenied("nobody answered")
+	p.review("main", "goes to a second person")
+	p.hook(pushMain).wantDenied("can't be reached")
+	p.start(pushMain).wantExit(1, "can't reach the team server")
+
+	p.write(team.MachineFile(p.state).Path, "{")
+	p.hook(pushMain).wantDenied("can't tell which team")
+	p.hook("ls").wantPassed()
+	p.sh("countersign team leave")
+	p.terminal("countersign exec -- " + pushMain).expect("signed alone")
+}
+
+// TestTeamInTerminals needs no browser: both people have SSH keys, and the server has TLS of its own.
+func TestTeamInTerminals(t *testing.T) {
+	teamtest.Need(t, "ssh-keygen")
+	t.Parallel()
+	admin, dev := newMachine(t), newMachine(t)
+	certificate := selfSigned(admin)
+	admin.env, dev.env = append(admin.env, "SSL_CERT_FILE="+certificate), append(dev.env, "SSL_CERT_FILE="+certificate)
+	s := admin.serve("--tls-cert " + certificate + " --tls-key " + certificate)
+	admin.sh("ssh-keygen -q -t ecdsa -N '' -f ~/key && countersign team join --name Admin --key ~/key " + s.link)
+	dev.sh("ssh-keygen -q -t ed25519 -N '' -f ~/key && countersign team join --key ~/key " + admin.sh("countersign team add person dev"))
+	dev.start("countersign team").wantExit(3, "not confirmed")
+	fingerprint := strings.Fields(dev.sh("ssh-keygen -lf ~/key"))[1]
+	admin.start("countersign team confirm").wantExit(0, "Add dev to the team", fingerprint)
+	admin.sh("countersign team confirm " + fingerprint)
+	dev.sh(`countersign team join --key ~/key "$(countersign team add machine laptop)" && countersign team confirm ` + fingerprint)
+	dev.start("countersign team").wantExit(0, "SSH key, administrator", "machine laptop")
+	dev.guard(admin.sh("countersign team add verifier host"))
+	if open := admin.sh("find " + admin.state + " " + dev.state + " -type f ! -perm 600 ! -name '*-shm'"); open != "" {
+		t.Error("others can read", open)
+	}
+
+	review := admin.terminal("countersign review --follow")
+	hostile := dev.terminal(`countersign exec -- git push origin main --receive-pack="git-receive-pack" -o "$(printf '<b>\033[2J')"`).answer("main")
+	review.expect("Signed first by dev on laptop").expect("<b>").answer("no: not like that").expect("Refused.")
+	hostile.wantExit(1, "admin says: not like that")
+	if strings.Contains(review.stdout.String(), "\x1b") {
+		t.Errorf("an escape code reached the terminal: %q", review.stdout.String())
+	}
+	push := dev.terminal("countersign exec -- " + pushMain).answer("main").expect("waits for a second person")
+	dev.terminal("countersign review").wantExit(0, "Nothing to review") // it isn't dev's to sign again
+	review.answer("d").expect("+// cart.js").answer("main").expect("Approved.")
+	push.wantExit(0, "signed by dev and admin")
+	dev.wantPushed(true)
+
+	admin.sh("countersign team revoke person dev")
+	dev.commit("more.js")
+	dev.terminal("countersign exec -- "+pushMain).answer("main").wantExit(1, "revoked")
+}
+
+// selfSigned writes a certificate for localhost and its key to one file, and returns its path.
+func selfSigned(m *machine) string {
+	borrowed := httptest.NewTLSServer(http.NotFoundHandler())
+	defer borrowed.Close()
+	pair := borrowed.TLS.Certificates[0]
+	template := *borrowed.Certificate()
+	template.DNSNames = []string{"localhost"}
+	der := teamtest.Must(x509.CreateCertificate(nil, &template, &template, template.PublicKey, pair.PrivateKey))
+	key := teamtest.Must(x509.MarshalPKCS8PrivateKey(pair.PrivateKey))
+	m.write(m.home+"/tls.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))+string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
+	return m.home + "/tls.pem"
+}
