@@ -138,7 +138,8 @@ func TestTeamCommandsNameTheirFaults(t *testing.T) {
 	p.start(verify+" --repo . --branch 'dep*' "+update+"deploy").wantExit(1, "haven't signed")
 	p.start(verify+" --repo . "+update+"Main").wantExit(1, "haven't signed")
 	p.hook("countersign team leave").wantDenied("forbidden")
-	p.hook("cat " + team.MachineFile(p.state).Path).wantDenied("forbidden")
+	p.hook("cat " + team.MachineFile(p.state).Path)
+	p.awaitHeld(1)
 }
 
 func TestSecondRefusalIsFinal(t *testing.T) {

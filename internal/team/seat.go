@@ -24,9 +24,10 @@ type Seat struct {
 // SeatFile holds a Seat, or nil if the team hasn't been joined.
 type SeatFile = ledger.State[*Seat]
 
-// MachineFile is the machine's seat, in the state folder dir.
+// MachineFile is the machine's seat, in the state folder dir. It holds a token and may hold a key, and
+// its name makes it a credential store to the gate.
 func MachineFile(dir string) SeatFile {
-	return SeatFile{Path: filepath.Join(dir, "team", "machine.json")}
+	return SeatFile{Path: filepath.Join(dir, "team", "machine.key")}
 }
 
 // PersonFile is the person's seat, in the state folder dir.
