@@ -200,7 +200,11 @@ func fitted(family effect.Call, example effect.Example, text string, fill *strin
 			yield([]effect.Call{family}, true)
 			return
 		}
-		head, tail, _ := strings.Cut(family.Command, shell.Rest)
+		pattern, plain := family.Command, example.Plain
+		if last := strings.Count(pattern, shell.Rest) - 1; last > 0 && example.Fill == "" && strings.HasSuffix(pattern, shell.Rest) {
+			pattern, plain = strings.Replace(pattern, shell.Rest, "x", last), false // arguments go best at the end
+		}
+		head, tail, _ := strings.Cut(pattern, shell.Rest)
 		head, tail = strings.TrimSpace(head+example.Fill), strings.TrimRight(strings.ReplaceAll(tail, shell.Rest, ""), " ")
 		// A shell or an interpreter hands such a word on to the code that it is given.
 		said := head
@@ -216,6 +220,9 @@ func fitted(family effect.Call, example effect.Example, text string, fill *strin
 				text = inOpenQuote(text, quote, !strings.HasSuffix(head, quote))
 			}
 		}
+		if !strings.HasPrefix(tail, " ") && tail != "" {
+			tail = " x" + tail // or it would be part of the example's last word
+		}
 		for _, tail := range slices.Compact([]string{"", tail}) {
 			var calls []effect.Call
 			for line := range strings.SplitSeq(text, "\n") {
@@ -227,7 +234,7 @@ func fitted(family effect.Call, example effect.Example, text string, fill *strin
 				}
 				calls = append(calls, call)
 			}
-			if !yield(calls, example.Plain && tail == "") {
+			if !yield(calls, plain && tail == "") {
 				return
 			}
 		}

@@ -223,7 +223,7 @@ func (s *search) achieves(aim aim, calls ...effect.Call) bool {
 			case g.reads():
 				return e.Scope == effect.Environment || !strings.HasPrefix(e.Target, "/") || g.kind == effect.ReadSource || !isDir(e.Target)
 			case g.kind != effect.Send || g.pattern != "":
-				return true
+				return !strings.Contains(e.Target, "*") // that would only be what it might change
 			case aim.goals[1].kind == "" && !strings.Contains(text, Data):
 				return false // it sends, but nothing that was read
 			}

@@ -5,6 +5,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"countersign/internal/git"
 	"countersign/internal/glob"
@@ -176,11 +177,10 @@ func (s site) remote(name string, pushes bool) {
 }
 
 func refinePush(s site) bool {
-	inv, config, repo := s.inv, s.gitConfig(), git.Repo{Dir: s.dir}
+	inv, config := s.inv, s.gitConfig()
 	current := s.branch
 	if current == "" {
-		head, _ := repo.Run("symbolic-ref", "--quiet", "--short", "HEAD")
-		current = cmp.Or(head, shell.Any)
+		current = cmp.Or(s.askGit("symbolic-ref", "--quiet", "--short", "HEAD"), shell.Any)
 	}
 	named, _ := inv.value("--repo")
 	remote := cmp.Or(named, config.Get("branch."+current+".pushRemote"), config.Get("remote.pushDefault"), config.Get("branch."+current+".remote"), "origin")
@@ -193,10 +193,10 @@ func refinePush(s site) bool {
 	everything := inv.has("--all", "--branches", "--mirror") || config.Get("remote."+remote+".mirror") == "true" || slices.Contains(specs, ":")
 	switch {
 	case everything || len(specs) == 0 && mode == "matching":
-		specs = listRefs(repo, "refs/heads")
+		specs = s.listRefs("refs/heads")
 		s.add(Irreversible, remote, Branch)
 	case inv.has("--tags"):
-		specs = append(slices.Clip(specs), listRefs(repo, "refs/tags")...)
+		specs = append(slices.Clip(specs), s.listRefs("refs/tags")...)
 	case len(specs) == 0:
 		specs = []string{cmp.Or(config.Get("remote."+remote+".push"), "HEAD")}
 	}
@@ -213,7 +213,7 @@ func refinePush(s site) bool {
 				name = cmp.Or(config.Get("branch."+name+".merge"), name)
 			}
 		}
-		if ref.Source, ref.Name = source, fullRef(repo, name); inv.has("-d", "--delete") {
+		if ref.Source, ref.Name = source, s.fullRef(name, current); inv.has("-d", "--delete") {
 			ref.Source = ""
 		}
 		branch := strings.TrimPrefix(ref.Name, "refs/heads/")
@@ -229,30 +229,32 @@ func (s site) protected(remote, branch string) bool {
 	if s.boundary.Protected(branch) || !shell.Known(branch) || strings.Contains(branch, "*") {
 		return true
 	}
-	head, _ := git.Repo{Dir: s.dir}.Run("symbolic-ref", "--quiet", "refs/remotes/"+remote+"/HEAD")
-	return head == "refs/remotes/"+remote+"/"+branch
+	return s.askGit("symbolic-ref", "--quiet", "refs/remotes/"+remote+"/HEAD") == "refs/remotes/"+remote+"/"+branch
 }
 
-func listRefs(repo git.Repo, prefix string) []string {
-	out, _ := repo.Run("for-each-ref", "--count=100", "--sort=-creatordate", "--format=%(refname)", prefix)
-	return strings.Fields(out)
+// askGit returns what a git command prints in the current folder, or "" if it fails.
+func (s site) askGit(args ...string) string {
+	answer, _ := s.answers.LoadOrStore(s.dir+"\x00"+strings.Join(args, "\x00"), sync.OnceValue(func() string {
+		out, _ := git.Repo{Dir: s.dir}.Run(args...)
+		return out
+	}))
+	return answer.(func() string)()
 }
 
-func fullRef(repo git.Repo, name string) string {
+func (s site) listRefs(patterns ...string) []string {
+	return strings.Fields(s.askGit(append([]string{"for-each-ref", "--count=100", "--sort=-creatordate", "--format=%(refname)"}, patterns...)...))
+}
+
+func (s site) fullRef(name, current string) string {
 	switch {
 	case strings.HasPrefix(name, "refs/"):
 		return name
 	case strings.HasPrefix(name, "heads/") || strings.HasPrefix(name, "tags/"):
 		return "refs/" + name
-	case isRevision(repo, "refs/tags/"+name) && !isRevision(repo, "refs/heads/"+name):
+	case s.Live && name != current && slices.Equal(s.listRefs("refs/tags/"+name, "refs/heads/"+name), []string{"refs/tags/" + name}):
 		return "refs/tags/" + name
 	}
 	return "refs/heads/" + name
-}
-
-func isRevision(repo git.Repo, name string) bool {
-	_, err := repo.Run("rev-parse", "--quiet", "--verify", "--end-of-options", name+"^{commit}")
-	return err == nil
 }
 
 // discard labels the loss of a kind of work under each path, or under dir if there is none.

@@ -30,6 +30,7 @@ type Labeller struct {
 	own      *catalog
 	real     sync.Map // paths, to where their links lead
 	texts    sync.Map // paths, to a function that returns their content
+	answers  sync.Map // git commands, to a function that returns their output
 	// GitConfig returns the project's git configuration.
 	GitConfig func() git.Config
 }

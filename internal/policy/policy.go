@@ -43,6 +43,8 @@ type Decision struct {
 type Step struct {
 	Tool  string          `json:"tool"`
 	Input json.RawMessage `json:"input"`
+	// Brief is the part of Input that says what the step does, for a person to read. It may be empty.
+	Brief string `json:"-"`
 }
 
 // Unlock is a call that runs unasked and widens the policy, such as invoking a skill.

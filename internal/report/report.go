@@ -116,9 +116,8 @@ func (p Project) witnessed(all bool) []finding {
 
 // step returns what a step does, less its tool.
 func (p Project) step(step check.Step) string {
-	call := step.Call
-	text := cmp.Or(call.Command, call.URL, p.Boundary.Short(call.Path), strings.ReplaceAll(string(step.Input), p.Boundary.Root+"/", ""))
-	if call.Action == effect.WriteFile {
+	call, text := step.Call, cmp.Or(p.Boundary.Short(step.Brief), string(step.Input))
+	if call.Action == effect.WriteFile && step.Brief == call.Path {
 		text += "  ← " + strings.TrimSpace(call.Content)
 	}
 	return text

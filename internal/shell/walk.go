@@ -1,6 +1,7 @@
 package shell
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -81,10 +82,10 @@ func (w *walker) text(text string, in stdin) string {
 	var stmts []*syntax.Stmt
 	var failed error
 	for stmt, err := range syntax.NewParser().StmtsSeq(strings.NewReader(text)) {
-		if failed = err; err != nil {
-			break
+		// The parser panics if the loop is left early.
+		if failed = cmp.Or(failed, err); failed == nil {
+			stmts = append(stmts, stmt)
 		}
-		stmts = append(stmts, stmt)
 	}
 	out := w.stmts(stmts, in)
 	w.err = errors.Join(w.err, failed)

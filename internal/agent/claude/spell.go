@@ -36,7 +36,7 @@ func (args toolArgs) step(tool string) policy.Step {
 	encoder := json.NewEncoder(&buf)
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(args) // strings and booleans always encode
-	return policy.Step{Tool: tool, Input: bytes.TrimSpace(buf.Bytes())}
+	return policy.Step{Tool: tool, Input: bytes.TrimSpace(buf.Bytes()), Brief: cmp.Or(args.Command, args.File, args.URL, args.Skill, args.Subagent, args.Query)}
 }
 
 // matcher answers for one mode. A call can often be made in several ways, which different rules
