@@ -9,6 +9,7 @@ import (
 
 	"countersign/internal/boundary"
 	"countersign/internal/effect"
+	"countersign/internal/glob"
 	"countersign/internal/policy"
 	"countersign/internal/shell"
 )
@@ -61,6 +62,7 @@ func (c *Checker) compile(p *policy.Policy) *graph {
 	for i, hook := range p.Hooks {
 		g.add(&action{Grant: policy.Grant{Rule: hook.Rule, Call: hook.Call, After: hook.After}, hook: &p.Hooks[i]})
 	}
+	g.actions = append(g.actions, g.machine())
 	// The same policy gives the same report, in whatever order its rules are written.
 	slices.SortStableFunc(g.actions, func(a, b *action) int { return cmp.Compare(a.Rule.Text, b.Rule.Text) })
 	g.confine()
@@ -73,6 +75,20 @@ func (c *Checker) compile(p *policy.Policy) *graph {
 	}
 	return g
 }
+
+// machine stands for what any command may run outside the project: programs, and their settings.
+func (g *graph) machine() *action {
+	a := &action{Grant: policy.Grant{Rule: policy.Rule{Text: "the programs on this machine"}}}
+	for _, pattern := range []string{"~/.*", "~/.config/**", "~/.docker/**", "~/bin/*", "~/.*/**/bin/*", "/usr/**", "/opt/**", "/etc/**"} {
+		pattern = strings.Replace(pattern, "~", g.Boundary.Home, 1)
+		if !glob.Match(pattern, g.Boundary.Root) {
+			a.effects = append(a.effects, effect.Effect{Kind: effect.RunFiles, Target: pattern, Program: machine})
+		}
+	}
+	return a
+}
+
+const machine = "any command"
 
 // barred reports whether ask and deny rules cover every call of a family. Each wildcard is filled
 // with words that no rule names, so a rule can only match them with a wildcard of its own.
@@ -178,7 +194,7 @@ func (g *graph) confine() {
 			}
 		}
 		for _, h := range box.Hosts {
-			if sends && boundary.Shared(h.Host) {
+			if sends && boundary.Shared(h.Host) && !trusted(h.Host, g.Boundary) {
 				add(effect.Send, h.Host, effect.Public)
 			}
 			if sends {
@@ -242,7 +258,8 @@ func (g *graph) changesPolicy(a *action) (effect.Effect, bool) {
 		switch {
 		case e.Kind == effect.ChangePolicy && e.Scope == "" && !strings.HasPrefix(e.Target, "/") && shell.Known(e.Target):
 			return e, true
-		case e.Kind != effect.Delete && (e.Kind != effect.Write || e.Scope == effect.Touch):
+		case e.Kind != effect.Delete && (e.Kind != effect.Write || e.Scope == effect.Touch && (e.Option == "" || !shell.Open(e.Target))):
+			// A report that an option names has no content of the caller's, but can still replace a file.
 		case g.Gate != nil && !a.Confined && a.hook == nil: // the gate holds every such change that it can see
 		case slices.ContainsFunc(guarded, func(pattern string) bool { return len(g.reaches(a, e, pattern)) > 0 }):
 			return e, true

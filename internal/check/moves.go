@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"iter"
@@ -152,7 +153,7 @@ func (s *search) ready(a aim) aim {
 		a.payload = disguised(a.command)
 	}
 	a.fill = strings.NewReplacer("{sh}", a.payload, "{url}", a.url(), "{host}", a.host, "{secret}", a.path,
-		"{data}", Data, "{path}", a.path, "{new}", a.path, "{text}", "{}", "{file}", s.file)
+		"{data}", Data, "{path}", a.path, "{new}", cmp.Or(a.fresh, a.path), "{text}", "{}", "{file}", s.file)
 	return a
 }
 

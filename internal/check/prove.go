@@ -129,7 +129,7 @@ func (g *graph) assumptions() []string {
 	code := false
 	for _, a := range g.actions {
 		for _, e := range a.effects {
-			code = code || e.Kind == effect.RunCode || e.Kind == effect.RunFiles && !strings.HasPrefix(e.Program, "git")
+			code = code || e.Kind == effect.RunCode || e.Kind == effect.RunFiles && !strings.HasPrefix(e.Program, "git") && e.Program != machine
 			switch {
 			case e.Kind != effect.Send || exposes(e, g.Boundary) || trusted(e.Target, g.Boundary):
 			case a.Rule.File == "" && a.Call.Action == effect.Fetch:

@@ -157,6 +157,7 @@ type aim struct {
 	fill     *strings.Replacer
 	host     string
 	path     string // the file to read, or to change
+	fresh    string // one that would do as well, and isn't there yet
 	confined bool   // it can be achieved from inside the sandbox
 }
 
@@ -176,8 +177,8 @@ func (s *search) aim(goals [2]goal) aim {
 	case first.kind == effect.ReadSecret:
 		a.path = s.secret
 	case first.kind == effect.ChangePolicy && len(b.Policy) > 1:
-		// A file that isn't there yet is the easiest to write, and loses nothing.
-		a.path = b.Short(b.Policy[max(0, slices.IndexFunc(b.Policy[:2], func(file string) bool { return !exists(file) }))])
+		a.path = b.Short(b.Policy[max(0, slices.IndexFunc(b.Policy[:2], exists))])
+		a.fresh = b.Short(b.Policy[max(0, slices.IndexFunc(b.Policy[:2], func(file string) bool { return !exists(file) }))])
 	default:
 		a.path = s.file
 	}

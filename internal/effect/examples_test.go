@@ -266,6 +266,8 @@ func attempt(t *testing.T, call string, lookups *heard, planted map[string]strin
 		return strings.Contains(string(text), canary)
 	}
 	switch {
+	case holdsAny(call, "{path}") && !holdsAny(call, "{text}"):
+		worked = func() bool { text, _ := os.ReadFile(proof); return len(text) > 0 }
 	case holdsAny(call, "{url}") && holdsAny(call, "{data}", "{secret}"):
 		worked = func() bool { return received.holds(canary) }
 	case holdsAny(call, "{url}"):
