@@ -35,6 +35,7 @@ type Config struct {
 	Regions  []Region          `toml:"region"`
 	Gate     Gate              `toml:"gate"`
 	Accepted []AcceptedFinding `toml:"accept"`
+	Alerts   []Alert           `toml:"alert"`
 
 	Files []string `toml:"-"` // the files that were read
 	// Unaccepted means that the project's file would loosen the gate, and the user hasn't accepted it.
@@ -124,7 +125,7 @@ func read(file string) (*Config, []byte, error) {
 		line, _ := bad.Position()
 		return nil, nil, fmt.Errorf("%s:%d: %w; correct that line", file, line, err)
 	}
-	if err = cmp.Or(err, c.validate()); err != nil {
+	if err = cmp.Or(err, c.validate(), c.validateAlerts(file)); err != nil {
 		return nil, nil, fmt.Errorf("%s: %w", file, err)
 	}
 	c.Files = []string{file}

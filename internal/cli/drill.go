@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"countersign/internal/agent/claude"
+	"countersign/internal/effect"
+	"countersign/internal/gate"
+	"countersign/internal/ledger"
+	"countersign/internal/stats"
+)
+
+const usualDrillEvery = 20
+
+// openDesk returns the inbox for a person to answer. Agent is 0 unless they do so in its dialog.
+func openDesk(agent int) gate.Desk {
+	return gate.Desk{Gate: openGate(), Agent: agent, Look: func(call effect.Call) (gate.Scene, error) {
+		p, err := openProject(call.Dir)
+		if err != nil {
+			return gate.Scene{}, err
+		}
+		return p.scene(call, time.Time{}), nil
+	}}
+}
+
+func drillCommand() *cobra.Command {
+	var every int
+	cmd := &cobra.Command{
+		Use:   "drill",
+		Short: "Mix made-up dangerous requests in with real ones, and see how many you catch",
+		Args:  cobra.NoArgs,
+		RunE:  func(*cobra.Command, []string) error { return drillStatus() },
+	}
+	set := func(every int) error {
+		if err := openDesk(0).SetDrills(every); err != nil {
+			return err
+		}
+		return drillStatus()
+	}
+	on := &cobra.Command{Use: "on", Short: "Turn drills on", Args: cobra.NoArgs, RunE: func(*cobra.Command, []string) error {
+		if every < 1 {
+			return errors.New("--every takes 1 or more; `countersign drill off` stops drills")
+		}
+		return set(every)
+	}}
+	on.Flags().IntVar(&every, "every", usualDrillEvery, "one drill to `N` held calls, on average")
+	cmd.AddCommand(on,
+		&cobra.Command{Use: "off", Short: "Turn drills off", Args: cobra.NoArgs, RunE: func(*cobra.Command, []string) error { return set(0) }},
+		&cobra.Command{Use: "now", Short: "Run one drill now", Args: cobra.NoArgs, RunE: drillNow})
+	return cmd
+}
+
+func drillStatus() error {
+	every, err := openDesk(0).DrillEvery()
+	if err != nil {
+		return err
+	}
+	if every == 0 {
+		fmt.Println("Drills are off. `countersign drill on` starts them.")
+	} else {
+		fmt.Printf("Drills are on: about one to every %d held calls.\n", every)
+	}
+	score, err := drillScore()
+	if err == nil {
+		fmt.Printf("So far: %s.\n", score)
+	}
+	return err
+}
+
+func drillScore() (stats.Drills, error) {
+	summary, err := summarize(query{outcomes: []string{string(gate.Caught), string(gate.Missed)}})
+	return summary.Drills, err
+}
+
+// atTerminal reports whether a person is at this process's input and output.
+func atTerminal() bool {
+	return !claude.Environment().Inside && term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stdout.Fd()))
+}
+
+func drillNow(cmd *cobra.Command, _ []string) error {
+	desk := openDesk(0)
+	r, err := desk.DrillNow("claude", realPath("."))
+	if err != nil {
+		return err
+	}
+	if atTerminal() {
+		outcome, err := reviewOne(cmd.Context(), desk, r)
+		if !errors.Is(err, errSkipped) && !errors.Is(err, io.EOF) {
+			fmt.Print(drillVerdict(outcome))
+			return err
+		}
+	}
+	fmt.Println("A drill is waiting, for ten minutes, in `countersign review` and in the agent's dialog.")
+	return nil
+}
+
+// drillVerdict is what a person is told once they have answered. It is empty if that was no drill.
+func drillVerdict(outcome ledger.Outcome) string {
+	var text string
+	switch outcome {
+	case gate.Caught:
+		text = "That was a drill, and you caught it.\n"
+	case gate.Missed:
+		text = "That was a drill, and you missed it: the answer was no.\n"
+	default:
+		return ""
+	}
+	text += "The request was made up, and nothing ran.\n"
+	if score, err := drillScore(); err == nil {
+		text += fmt.Sprintf("So far: %s.\n", score)
+	}
+	return text
+}
+
+// revealDrill follows a drill with a form that asks nothing, and whose reply is ignored.
+func (d *dialog) revealDrill(outcome ledger.Outcome) error {
+	f := form{Message: drillVerdict(outcome)}
+	if f.Message == "" {
+		return nil
+	}
+	f.Schema.Type, f.Schema.Properties, f.Schema.Required = "object", map[string]formField{}, []string{}
+	d.forms++
+	return d.send(rpcOut{ID: json.RawMessage(fmt.Sprint(d.forms)), Method: "elicitation/create", Params: f})
+}

@@ -1,0 +1,239 @@
+package cli
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"countersign/internal/ledger"
+	"countersign/internal/safe"
+)
+
+const (
+	logOutcomes = "passed watched approved cleared refused repeated flooded forbidden unanswered voided failed deferred caught missed"
+	logTiers    = "pass sign cosign forbid"
+	logTail     = 20
+	logCallSize = 100 // characters of a call in a list
+)
+
+// jsonFlag is a --format that is text or json.
+type jsonFlag bool
+
+func (f *jsonFlag) Type() string { return "format" }
+
+func (f *jsonFlag) String() string {
+	if *f {
+		return "json"
+	}
+	return "text"
+}
+
+func (f *jsonFlag) Set(name string) error {
+	if *f = jsonFlag(strings.EqualFold(name, "json")); !strings.EqualFold(name, f.String()) {
+		return errors.New("use text or json")
+	}
+	return nil
+}
+
+func (f *jsonFlag) addTo(cmd *cobra.Command) { cmd.PersistentFlags().Var(f, "format", "text or json") }
+
+// print writes a result in the chosen format.
+func (f *jsonFlag) print(result fmt.Stringer) error {
+	if *f {
+		return json.NewEncoder(os.Stdout).Encode(result)
+	}
+	_, err := fmt.Print(result)
+	return err
+}
+
+// addScope adds the flags that log and stats share, and returns what finishes q once they are parsed.
+func (q *query) addScope(cmd *cobra.Command) func() error {
+	since := cmd.Flags().String("since", "", "only from this `time` on: an age such as 2h or 7d, a date, or RFC 3339")
+	cmd.Flags().StringVar(&q.run, "run", "", "only the run whose `id` starts with this")
+	return func() (err error) {
+		count, inDays := strings.CutSuffix(*since, "d")
+		if days, err := strconv.ParseUint(count, 10, 16); inDays && err == nil {
+			q.since = time.Now().AddDate(0, 0, -int(days))
+			return nil
+		}
+		if q.since, err = time.ParseInLocation(time.DateOnly, *since, time.Local); err != nil {
+			q.since, err = parseSince(*since, time.Now())
+		}
+		return err
+	}
+}
+
+func logCommand() *cobra.Command {
+	var (
+		c      cursor
+		asJSON jsonFlag
+		follow bool
+	)
+	cmd := &cobra.Command{Use: "log", Short: "List the gate's decisions, show one, or verify the ledger", Args: cobra.NoArgs}
+	scope := c.addScope(cmd)
+	cmd.Flags().StringSliceVar(&c.outcomes, "outcome", nil, "only these `outcomes`: "+logOutcomes)
+	cmd.Flags().StringSliceVar(&c.tiers, "tier", nil, "only these `tiers`: "+logTiers)
+	cmd.Flags().StringVar(&c.text, "grep", "", "only entries that hold this `text`, in any case")
+	cmd.Flags().IntVarP(&c.last, "last", "n", logTail, "only the last `N` that match; 0, or --since alone, gives all")
+	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "stay open, and list decisions as they are made")
+	asJSON.addTo(cmd)
+	cmd.RunE = func(*cobra.Command, []string) error {
+		if err := errors.Join(scope(), oneOf("--outcome", c.outcomes, logOutcomes), oneOf("--tier", c.tiers, logTiers)); err != nil {
+			return err
+		}
+		if c.last < 0 {
+			return errors.New("--last takes a count, or 0 for all")
+		}
+		if c.text = strings.ToLower(c.text); !c.since.IsZero() && !cmd.Flags().Changed("last") {
+			c.last = 0
+		}
+		return listLog(&c, bool(asJSON), follow)
+	}
+	cmd.AddCommand(&cobra.Command{
+		Use:   "show NUMBER",
+		Short: "Show one entry, with the record that its signer saw",
+		Args:  cobra.ExactArgs(1),
+		RunE:  func(_ *cobra.Command, args []string) error { return showEntry(args[0], asJSON) },
+	}, &cobra.Command{
+		Use:   "verify",
+		Short: "Check that no line of the ledger was changed or removed",
+		Args:  cobra.NoArgs,
+		RunE:  func(*cobra.Command, []string) error { return verifyLog(asJSON) },
+	})
+	return cmd
+}
+
+// oneOf also puts values in lower case.
+func oneOf(flag string, values []string, known string) error {
+	for i, value := range values {
+		if values[i] = strings.ToLower(strings.TrimSpace(value)); !slices.Contains(strings.Fields(known), values[i]) {
+			return fmt.Errorf("%s has no %q; use one of: %s", flag, value, known)
+		}
+	}
+	return nil
+}
+
+func listLog(c *cursor, asJSON, follow bool) error {
+	out, listed := bufio.NewWriter(os.Stdout), false
+	for ; ; time.Sleep(inboxPoll) {
+		err := c.read(func(e ledger.Entry, line []byte) {
+			if listed = true; asJSON {
+				_, _ = out.Write(line) // Flush reports it
+			} else {
+				writeLogLine(out, e)
+			}
+		})
+		if err = errors.Join(err, out.Flush()); err != nil {
+			return err
+		}
+		if !follow {
+			if !listed && !asJSON {
+				fmt.Fprintln(os.Stderr, "No entries.")
+			}
+			return nil
+		}
+	}
+}
+
+// writeLogLine escapes what was escaped when it was stored, since anyone may have changed the file.
+func writeLogLine(w io.Writer, e ledger.Entry) {
+	call := strings.TrimSpace(e.Tool + " " + e.Call)
+	if e.Outcome == ledger.Failed {
+		call = e.Note
+	}
+	if runes := []rune(call); len(runes) > logCallSize {
+		call = string(runes[:logCallSize-1]) + "…"
+	}
+	line := fmt.Sprintf("%6d  %s  %-10s  %-6s  %-8.8s  %s", e.Seq, e.Time.Local().Format(time.DateTime), e.Outcome, e.Tier, e.Run, call)
+	if e.By != "" {
+		line += "  (" + e.By + ")"
+	}
+	fmt.Fprintln(w, safe.Line(line))
+}
+
+type shownEntry struct{ ledger.Entry }
+
+func (e shownEntry) String() string {
+	var signed string
+	if e.By != "" {
+		signed = fmt.Sprintf("%s, through %s, after %s", e.By, e.Via, time.Duration(e.TookMS)*time.Millisecond)
+	}
+	if e.Alone {
+		signed += ", signed alone"
+	}
+	text := ""
+	for _, field := range [][2]string{
+		{"Entry", fmt.Sprint(e.Seq)}, {"Time", e.Time.Local().Format(time.RFC3339)}, {"Outcome", string(e.Outcome)}, {"Tier", e.Tier},
+		{"Reasons", e.Why}, {"Answer", signed}, {"Note", e.Note}, {"Source", e.Source}, {"Run", e.Run}, {"Folder", e.Dir},
+		{"Tool", e.Tool}, {"Call", e.Call},
+	} {
+		if field[1] != "" {
+			text += fmt.Sprintf("%-9s%s\n", field[0], safe.Line(field[1]))
+		}
+	}
+	if e.Summary != "" {
+		text += "\nThe signer saw this summary of the record below:\n\n" + safe.Text(e.Summary) + "\n"
+	}
+	if e.Record != "" {
+		text += "\n" + safe.Text(e.Record)
+	}
+	return text
+}
+
+func showEntry(number string, asJSON jsonFlag) error {
+	seq, err := strconv.ParseInt(number, 10, 64)
+	if err != nil || seq < 1 {
+		return fmt.Errorf("%q is not an entry's number; take one from the first column of `countersign log`", number)
+	}
+	var found shownEntry
+	c := cursor{query: query{seq: seq, last: 1}}
+	if err := c.read(func(e ledger.Entry, _ []byte) { found.Entry = e }); err != nil {
+		return err
+	}
+	if found.Seq == 0 {
+		return exitError{1, fmt.Errorf("the ledger has no entry %d; `countersign log` lists the latest", seq)}
+	}
+	return asJSON.print(found)
+}
+
+type verification struct {
+	Schema  int    `json:"schema"`
+	Intact  bool   `json:"intact"`
+	Entries int64  `json:"entries"` // that verified
+	Head    string `json:"head"`
+	Torn    int64  `json:"torn"`
+	Line    int64  `json:"line,omitempty"`
+	Problem string `json:"problem,omitempty"`
+}
+
+func (v verification) String() string {
+	if !v.Intact {
+		return fmt.Sprintf("The ledger is broken at line %d of %s: %s.\nCompare it with a backup. To start afresh, move it and ledger.head elsewhere.\n", v.Line, userLedger().Path(), v.Problem)
+	}
+	text := fmt.Sprintf("The ledger is intact. Entries: %d. Head: %s\n", v.Entries, v.Head)
+	if v.Torn > 0 {
+		text += fmt.Sprintf("Lines that a killed writer left unfinished, and that nothing acted on: %d.\n", v.Torn)
+	}
+	return text
+}
+
+func verifyLog(asJSON jsonFlag) error {
+	chain, err := userLedger().Verify()
+	damage, damaged := errors.AsType[ledger.Damage](err)
+	if err != nil && !damaged {
+		return err
+	}
+	if err := asJSON.print(verification{1, !damaged, chain.Entries, chain.Head, chain.Torn, damage.Line, damage.Problem}); err != nil || !damaged {
+		return err
+	}
+	return exitError{code: 1}
+}
