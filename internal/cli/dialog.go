@@ -24,7 +24,7 @@ func dialogCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			go watchTeam(cmd.Context())
-			d := dialog{gate: openGate(), out: json.NewEncoder(os.Stdout), agent: os.Getppid(), run: claude.Environment().Run, taken: map[string][]int{}}
+			d := dialog{gate: openDesk(os.Getppid()), out: json.NewEncoder(os.Stdout), agent: os.Getppid(), run: claude.Environment().Run, taken: map[string][]int{}}
 			return d.serve(os.Stdin)
 		},
 	}
@@ -32,7 +32,7 @@ func dialogCommand() *cobra.Command {
 
 // dialog is an MCP server with no tools. It puts its own agent's held calls to the person, one form at a time.
 type dialog struct {
-	gate  *gate.Gate
+	gate  gate.Desk
 	out   *json.Encoder
 	agent int    // the process that started it, which outlasts a run: clearing the conversation starts another
 	run   string // the agent's first run, for an agent that starts it through a wrapper
@@ -154,6 +154,6 @@ func (d *dialog) answered(m rpcIn) error {
 	default:
 		return d.gate.Attend(r.Request, false)
 	}
-	_, err := d.gate.Answer(r.Request, reply)
-	return err
+	outcome, err := d.gate.Answer(r.Request, reply)
+	return errors.Join(err, d.revealDrill(outcome))
 }

@@ -14,7 +14,7 @@ import (
 
 // openGate returns this user's gate.
 func openGate() *gate.Gate {
-	return &gate.Gate{Dir: config.StateDir(), Notify: notifyDesktop, Team: openTeam}
+	return &gate.Gate{Dir: config.StateDir(), Notify: notifyDesktop, Team: openTeam, Decided: raiseAlert}
 }
 
 // notifyDesktop shows fixed text, so nothing of a call reaches a lock screen or a script. Without

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bufio"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -49,7 +48,7 @@ func (f *jsonFlag) addTo(cmd *cobra.Command) { cmd.PersistentFlags().Var(f, "for
 // print writes a result in the chosen format.
 func (f *jsonFlag) print(result fmt.Stringer) error {
 	if *f {
-		return json.NewEncoder(os.Stdout).Encode(result)
+		return writeJSON(os.Stdout, result)
 	}
 	_, err := fmt.Print(result)
 	return err
@@ -205,7 +204,7 @@ func showEntry(number string, asJSON jsonFlag) error {
 	return asJSON.print(found)
 }
 
-type verification struct {
+type chainReport struct {
 	Schema  int    `json:"schema"`
 	Intact  bool   `json:"intact"`
 	Entries int64  `json:"entries"` // that verified
@@ -215,7 +214,7 @@ type verification struct {
 	Problem string `json:"problem,omitempty"`
 }
 
-func (v verification) String() string {
+func (v chainReport) String() string {
 	if !v.Intact {
 		return fmt.Sprintf("The ledger is broken at line %d of %s: %s.\nCompare it with a backup. To start afresh, move it and ledger.head elsewhere.\n", v.Line, userLedger().Path(), v.Problem)
 	}
@@ -232,7 +231,7 @@ func verifyLog(asJSON jsonFlag) error {
 	if err != nil && !damaged {
 		return err
 	}
-	if err := asJSON.print(verification{1, !damaged, chain.Entries, chain.Head, chain.Torn, damage.Line, damage.Problem}); err != nil || !damaged {
+	if err := asJSON.print(chainReport{1, !damaged, chain.Entries, chain.Head, chain.Torn, damage.Line, damage.Problem}); err != nil || !damaged {
 		return err
 	}
 	return exitError{code: 1}

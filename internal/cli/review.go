@@ -33,7 +33,7 @@ func reviewCommand() *cobra.Command {
 			if !term.IsTerminal(int(os.Stdin.Fd())) || !term.IsTerminal(int(os.Stdout.Fd())) {
 				return exitError{1, errors.New("review needs a terminal for its input and output: run it in one, with no pipe")}
 			}
-			g := openGate()
+			g := openDesk(0)
 			if reopen {
 				n, err := g.Reopen()
 				if err != nil {
@@ -50,7 +50,7 @@ func reviewCommand() *cobra.Command {
 }
 
 // review shows each pending request once. Leaving, by Ctrl-C or Ctrl-D, answers nothing.
-func review(ctx context.Context, g *gate.Gate, follow bool) error {
+func review(ctx context.Context, g gate.Desk, follow bool) error {
 	seen := map[string]bool{}
 	others, err := openTeamInbox()
 	if err != nil {
@@ -88,6 +88,8 @@ func review(ctx context.Context, g *gate.Gate, follow bool) error {
 			fmt.Printf("Not counted: %v.\n\n", err)
 		case err != nil:
 			return err
+		case outcome == gate.Caught || outcome == gate.Missed:
+			fmt.Println(drillVerdict(outcome))
 		case outcome == ledger.Approved && r.NeedsSecond():
 			fmt.Print("Signed. It now waits for a second person.\n\n")
 		case outcome == ledger.Deferred && r.NeedsSecond():
@@ -102,7 +104,7 @@ func review(ctx context.Context, g *gate.Gate, follow bool) error {
 	}
 }
 
-func reviewOne(ctx context.Context, g *gate.Gate, r *gate.Request) (ledger.Outcome, error) {
+func reviewOne(ctx context.Context, g gate.Desk, r *gate.Request) (ledger.Outcome, error) {
 	text, err := g.Record(r)
 	if err != nil {
 		return "", err

@@ -125,7 +125,7 @@ func (d Desk) stage(s *drills, like *Request) (err error) {
 	}
 	s.Ahead, s.Record, s.Diff = like.Request, text.String()+"\n"+cost(e), evidence.Diff
 	s.Open = &Request{
-		Entry: e, Brief: evidence.Summary(), Challenge: newChallenge(evidence.Questions),
+		Entry: e, Brief: evidence.Summary(), Challenge: NewChallenge(evidence.Questions),
 		Agent: like.Agent, Width: like.Width, Expires: time.Now().Add(drillLife),
 	}
 	return nil

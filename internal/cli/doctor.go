@@ -1,0 +1,159 @@
+package cli
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"countersign/internal/agent"
+	"countersign/internal/alert"
+	"countersign/internal/config"
+	"countersign/internal/safe"
+)
+
+// diagnosis is doctor's result.
+type diagnosis struct {
+	Schema   int             `json:"schema"`
+	Gate     bool            `json:"gate"`
+	Promise  string          `json:"promise"`
+	Findings []agent.Finding `json:"findings"`
+}
+
+func doctorCommand() *cobra.Command {
+	var asJSON jsonFlag
+	cmd := &cobra.Command{Use: "doctor [DIR]", Short: "Prove that the gate is alive, and name what would turn it off", Args: cobra.MaximumNArgs(1)}
+	asJSON.addTo(cmd)
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		d, err := diagnose(realPath(append(args, ".")[0]))
+		if err != nil {
+			return err
+		}
+		if err := asJSON.print(d); err != nil || d.Gate {
+			return err
+		}
+		return exitError{code: 1}
+	}
+	return cmd
+}
+
+func diagnose(dir string) (*diagnosis, error) {
+	self, err := selfPath()
+	if err != nil {
+		return nil, err
+	}
+	d := &diagnosis{Schema: 1}
+	for _, setup := range agentSetups() {
+		w, err := setup.Inspect(self, dir)
+		if err != nil {
+			return nil, fmt.Errorf("%w; give the folder that the agent works in", err)
+		}
+		d.Findings = append(d.Findings, w.Findings...)
+		if err := d.probe(setup, w, dir); err != nil {
+			return nil, err
+		}
+	}
+	d.checkConfig(dir)
+	d.checkState()
+	d.add(agent.Warning, "cosign", "no second person is enrolled, so a cosign is signed alone", "")
+	for i := range d.Findings {
+		d.Findings[i].What, _ = safe.Redact(d.Findings[i].What)
+	}
+	d.Gate, d.Promise = !slices.ContainsFunc(d.Findings, func(f agent.Finding) bool { return f.Level == agent.Broken }), "none"
+	if d.Gate {
+		d.Promise = "hook alone"
+	}
+	return d, nil
+}
+
+func (d *diagnosis) add(level agent.Level, name, what, fix string) {
+	d.Findings = append(d.Findings, agent.Finding{Level: level, Name: name, What: what, Fix: fix})
+}
+
+func (d *diagnosis) checkConfig(dir string) {
+	p, err := openProject(dir)
+	if err != nil {
+		d.add(agent.Broken, "config", "every call is blocked: "+err.Error(), "")
+		return
+	}
+	c := p.config
+	if c.Gate.Watch {
+		d.add(agent.Broken, "watch-only", "watch-only mode is on, so nothing is blocked",
+			"run `countersign init`, or remove gate.watch from "+strings.Join(c.Files, " or "))
+	}
+	if c.Unaccepted {
+		d.add(agent.Warning, "config", config.ProjectFile+" would loosen the gate, and that part is ignored until it is accepted", "read it with `countersign accept`")
+	}
+	for _, reason := range slices.Sorted(maps.Keys(c.Gate.Tiers)) {
+		tiers, now, usual := strings.Fields(logTiers), c.Gate.Tiers[reason], config.Tier(nil, reason)
+		if slices.Index(tiers, now) < slices.Index(tiers, usual) {
+			d.add(agent.Warning, "tiers", fmt.Sprintf("gate.tiers.%s is lowered from %s to %s", reason, usual, now), "")
+		}
+	}
+	failed, err := alert.Failures(config.StateDir(), c.Alerts)
+	if err != nil {
+		d.add(agent.Warning, "alerts", err.Error(), "")
+	}
+	for _, f := range failed {
+		what := fmt.Sprintf("%s failed at %s (%d in a row): %s", f.Name, f.Time.Local().Format(time.DateTime), f.Count, f.Cause)
+		d.add(agent.Warning, "alerts", what, "mend that [[alert]] in "+config.UserFile())
+	}
+}
+
+func (d *diagnosis) checkState() {
+	if err := stateWritable(); err != nil {
+		d.add(agent.Broken, "state", "the state folder can't be written, so every call is blocked: "+err.Error(), "free some disk space, or make it writable")
+	}
+	if chain, err := userLedger().Verify(); err != nil {
+		d.add(agent.Broken, "ledger", err.Error(), "see `countersign log verify`")
+	} else {
+		d.add(agent.Fine, "ledger", fmt.Sprintf("the chain is intact (entries: %d)", chain.Entries), "")
+	}
+}
+
+func stateWritable() error {
+	if err := os.MkdirAll(config.StateDir(), 0o700); err != nil {
+		return err
+	}
+	if log, err := os.OpenFile(userLedger().Path(), os.O_WRONLY|os.O_APPEND, 0); err == nil {
+		log.Close()
+	} else if !os.IsNotExist(err) {
+		return err
+	}
+	file, err := os.CreateTemp(config.StateDir(), "doctor")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	defer file.Close()
+	_, err = file.WriteString("a full disk still takes an empty file")
+	return err
+}
+
+func (d *diagnosis) String() string {
+	var out strings.Builder
+	for _, f := range d.Findings {
+		fmt.Fprintf(&out, "%-6s%s\n", f.Level, safe.Line(f.What))
+		if place := f.File; place != "" {
+			if f.Line > 0 {
+				place += fmt.Sprint(":", f.Line)
+			}
+			fmt.Fprintf(&out, "      in %s\n", safe.Line(place))
+		}
+		if f.Fix != "" {
+			fmt.Fprintf(&out, "      fix: %s\n", safe.Line(f.Fix))
+		}
+	}
+	if !d.Gate {
+		return out.String() + "\nNOT A GATE until each line marked fail is mended.\n"
+	}
+	return out.String() + `
+The gate is alive. Set-up: hook alone.
+It holds against mistakes, inattention, and whatever is visible in a tool call. It doesn't hold
+against code that the agent writes and then runs, or an agent that is started with --bare.
+`
+}

@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"countersign/internal/agent"
+	"countersign/internal/agent/claude"
+	"countersign/internal/safe"
+)
+
+// agentSetups returns the agents that the gate can be wired into.
+func agentSetups() []agent.Setup {
+	return []agent.Setup{claude.Setup{Options: claude.OptionsFromEnv()}}
+}
+
+// selfPath returns this program with links followed, which is the path that the gate protects.
+func selfPath() (string, error) {
+	self, err := os.Executable()
+	return realPath(self), err
+}
+
+// rewiring is a run of init or uninstall.
+type rewiring struct{ remove, watch, yes, dryRun bool }
+
+func (r *rewiring) addFlags(cmd *cobra.Command) {
+	cmd.Flags().BoolVarP(&r.yes, "yes", "y", false, "don't ask first")
+	cmd.Flags().BoolVar(&r.dryRun, "dry-run", false, "show the changes, and make none")
+}
+
+func initCommand() *cobra.Command {
+	var r rewiring
+	cmd := &cobra.Command{Use: "init", Short: "Wire the gate into the agent, for every project", Args: cobra.NoArgs}
+	r.addFlags(cmd)
+	cmd.Flags().BoolVar(&r.watch, "watch", false, "record what would be held, and block nothing")
+	cmd.RunE = func(*cobra.Command, []string) error {
+		if done, err := r.run("The gate is wired already: nothing to change."); !done {
+			return err
+		}
+		fmt.Println("Done. Restart the agent, and run `countersign doctor` in a project to prove that the gate is alive.")
+		if r.watch {
+			fmt.Println("It is watch-only: `countersign log --outcome watched` shows what it would hold, and `countersign init` makes it hold.")
+		}
+		return nil
+	}
+	return cmd
+}
+
+// run shows the changes, asks, and reports whether it made them. With none to make, it prints idle.
+func (r *rewiring) run(idle string) (done bool, _ error) {
+	if _, err := os.UserHomeDir(); err != nil {
+		return false, fmt.Errorf("%w; set it to your home folder", err)
+	}
+	edits, err := r.plan()
+	if err != nil {
+		return false, exitError{1, fmt.Errorf("%w. Nothing was changed", err)}
+	}
+	if len(edits) == 0 {
+		fmt.Println(idle)
+		return false, nil
+	}
+	for _, e := range edits {
+		fmt.Println(e)
+	}
+	if r.dryRun {
+		fmt.Println("This was a dry run: nothing was changed.")
+		return false, nil
+	}
+	if !r.yes {
+		if !confirm("Make these changes?") {
+			return false, exitError{1, errors.New("nothing was changed; answer y, or pass --yes")}
+		}
+		if edits, err = r.plan(); err != nil { // a running agent may have written to its files meanwhile
+			return false, exitError{1, err}
+		}
+	}
+	for _, e := range edits {
+		if err := e.apply(); err != nil {
+			return false, exitError{1, fmt.Errorf("can't change %s: %w; make it and its folder writable, and run this again", safe.Line(e.Path), err)}
+		}
+	}
+	return true, nil
+}
+
+// confirm reads a line from a terminal or a pipe. The end of input is a no.
+func confirm(question string) bool {
+	fd := int(os.Stdin.Fd())
+	if !term.IsTerminal(fd) {
+		defer fmt.Println()
+	} else if discardInput(fd) != nil {
+		return false
+	}
+	fmt.Print(question, " [y/N] ")
+	line, _ := bufio.NewReader(os.Stdin).ReadString('\n')
+	line = strings.ToLower(strings.TrimSpace(line))
+	return line == "y" || line == "yes"
+}

@@ -1,0 +1,23 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"countersign/internal/config"
+)
+
+func uninstallCommand() *cobra.Command {
+	r := rewiring{remove: true}
+	cmd := &cobra.Command{Use: "uninstall", Short: "Take the gate out of the agent, and keep the ledger", Args: cobra.NoArgs}
+	r.addFlags(cmd)
+	cmd.RunE = func(*cobra.Command, []string) error {
+		done, err := r.run("The gate is not wired: nothing to change.")
+		if done {
+			fmt.Printf("Done. Restart the agent. The ledger stays in %s.\n", config.StateDir())
+		}
+		return err
+	}
+	return cmd
+}
