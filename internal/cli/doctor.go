@@ -59,7 +59,7 @@ func diagnose(dir string) (*diagnosis, error) {
 	}
 	d.checkConfig(dir)
 	d.checkState()
-	d.add(agent.Warning, "cosign", "no second person is enrolled, so a cosign is signed alone", "")
+	d.checkSecond()
 	for i := range d.Findings {
 		d.Findings[i].What, _ = safe.Redact(d.Findings[i].What)
 	}
@@ -112,6 +112,17 @@ func (d *diagnosis) checkState() {
 		d.add(agent.Broken, "ledger", err.Error(), "see `countersign log verify`")
 	} else {
 		d.add(agent.Fine, "ledger", fmt.Sprintf("the chain is intact (entries: %d)", chain.Entries), "")
+	}
+}
+
+func (d *diagnosis) checkSecond() {
+	switch team, err := openTeam(); {
+	case err != nil:
+		d.add(agent.Broken, "cosign", "every cosign is blocked: "+err.Error(), "")
+	case team == nil:
+		d.add(agent.Warning, "cosign", "no second person is enrolled, so a cosign is signed alone", "")
+	default:
+		d.add(agent.Fine, "cosign", "this machine has joined a team, so a cosign needs a second person", "")
 	}
 }
 

@@ -118,6 +118,10 @@ func (d Desk) stage(s *drills, like *Request) (err error) {
 	}
 	e, evidence := c.entry(), c.record(c.Scene, state, j)
 	e.Tier, e.Why, e.Alone = j.Tier.String(), why(j.Reasons), j.Tier == Cosign
+	if d.Team != nil {
+		team, _ := d.Team() // the next real cosign reports a damaged seat
+		e.Alone = e.Alone && team == nil
+	}
 	e.Request, e.Time = strings.ToLower(rand.Text()[:12]), like.Time
 	var text strings.Builder
 	if err := evidence.Render(&text); err != nil {

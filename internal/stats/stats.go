@@ -100,7 +100,7 @@ func (t *Tally) hold(e ledger.Entry, outcome ledger.Outcome) {
 	if t.held == nil {
 		t.held = map[string]heldCall{}
 	}
-	if before, ok := t.held[e.Request]; !ok || before.outcome == ledger.Unanswered {
+	if _, ok := t.held[e.Request]; !ok || outcome != ledger.Unanswered { // the latest answer stands
 		t.held[e.Request] = heldCall{outcome, e.Alone, e.TookMS, e.Time}
 	}
 }
