@@ -28,7 +28,7 @@ func foundInBrowser(b browser, s served, m *machine) string {
 	b.text(".proposal", strings.Fields(m.sh("ssh-keygen -lf ~/key"))[1])
 	b.look("confirm")
 	b.confirm("Add dev to the team", "added by reviewer")
-	m.sh(`countersign team join "$(countersign team add machine laptop)" && countersign team confirm "$(countersign team confirm | grep -o 'SHA256:.*')"`)
+	m.sh(`countersign team join "$(countersign team add machine laptop)" | grep 'team confirm' | sh -e`)
 	b.text("#members", "Machine laptop")
 	link := b.issue("#verifier", "git-host")
 	m.guard(link)
@@ -83,6 +83,15 @@ func TestPages(t *testing.T) {
 	b.text("#join", "a device is one person's")
 
 	b.open(s.url+"/team", "Sign out")
+	other := newBrowser(t)
+	other.open(b.issue("#invite", "ops"), "Join as ops")
+	other.click("#join button")
+	b.text(".proposal", other.text("#offered pre", "SHA256:"))
+	other.look("offered")
+	other.open(s.url, "waiting to be confirmed")
+	b.confirm("Add ops to the team", "ops")
+	other.open(s.url, "Nothing is waiting")
+
 	b.click("[data-post='/auth/sign-out'] button")
 	b.text("h1", "Sign in")
 	b.look("sign-in")
@@ -122,9 +131,12 @@ func TestPages(t *testing.T) {
 	b.click(".row.grave")
 	b.text(".diff", "discount")
 	b.look("request")
-	b.submit("#approve", "main")
+	other.text(".row.grave", pushMain)
+	other.click(".row.grave")
+	other.text("#approve", "Type the branch")
+	other.submit("#approve", "main")
 	push.wantAllowed()
-	b.text("#decision", "Approved by reviewer")
+	b.text("#decision", "Approved by ops") // with no reload
 
 	b.open(s.url, "Nothing is waiting")
 	publish := hold("curl https://other.test", "other.test")
@@ -139,6 +151,6 @@ func TestPages(t *testing.T) {
 
 	b.open(s.url+"/team", "added by reviewer")
 	b.click("#members .head button")
-	b.text("#members:not(:has(.head button))", "reviewer")
+	b.text("#members section:nth-of-type(2)", "ops")
 	m.start("countersign team").wantExit(3, "revoked")
 }

@@ -205,9 +205,10 @@ func TestTeamInTerminals(t *testing.T) {
 	dev.sh("ssh-keygen -q -t ed25519 -N '' -f ~/key && countersign team join --key ~/key " + admin.sh("countersign team add person dev"))
 	dev.start("countersign team").wantExit(3, "not confirmed")
 	fingerprint := strings.Fields(dev.sh("ssh-keygen -lf ~/key"))[1]
-	admin.start("countersign team confirm").wantExit(0, "Add dev to the team", fingerprint)
-	admin.sh("countersign team confirm " + fingerprint)
-	dev.sh(`countersign team join --key ~/key "$(countersign team add machine laptop)" && countersign team confirm ` + fingerprint)
+	admin.start("countersign team confirm").wantExit(0, "confirm person dev "+fingerprint)
+	admin.start("countersign team confirm --admin person dev "+fingerprint).wantExit(3, "no such key")
+	admin.sh("countersign team confirm person dev " + fingerprint)
+	dev.sh(`countersign team join --key ~/key "$(countersign team add machine laptop)" && countersign team confirm machine laptop ` + fingerprint)
 	dev.start("countersign team").wantExit(0, "SSH key, administrator", "machine laptop")
 	dev.guard(admin.sh("countersign team add verifier host"))
 	if open := admin.sh("find " + admin.state + " " + dev.state + " -type f ! -perm 600 ! -name '*-shm'"); open != "" {

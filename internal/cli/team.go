@@ -16,7 +16,6 @@ import (
 	"countersign/internal/agent/claude"
 	"countersign/internal/approval"
 	"countersign/internal/config"
-	"countersign/internal/safe"
 	"countersign/internal/team"
 )
 
@@ -142,129 +141,12 @@ func joinTeam(ctx context.Context, text, keyFile, name string) error {
 	} else if c.Op == approval.AddPerson {
 		confirmer = "an administrator"
 	}
-	fmt.Printf("Offered the key %s\nIt counts once %s has signed for it, at %s or with `countersign team confirm`.\n", key.Key.ID(), confirmer, link.Server)
+	c.Key = key.Key
+	fmt.Printf("Offered the key %s\nIt counts once %s has signed for it, at %s or with:\n  %s\n", c.Key.ID(), confirmer, link.Server, confirmation(c))
 	if c.Machine != "" {
 		fmt.Println("From now on, no cosign call runs here without a second person.")
 	}
 	return nil
-}
-
-func teamAddCommand() *cobra.Command {
-	var admin bool
-	cmd := &cobra.Command{
-		Use:   "add {person NAME | machine NAME | verifier NAME | key}",
-		Short: "Print an invitation, or a verifier's link",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			what, name := subject(args)
-			if !(name != "" && slices.Contains([]string{"person", "machine", "verifier"}, what) || what == "key" && name == "") || admin && what != "person" {
-				return errors.New("give one of: person NAME [--admin], machine NAME, verifier NAME, key")
-			}
-			s, err := signIn(cmd.Context())
-			if err != nil {
-				return err
-			}
-			path, body := "/api/invitations", any(approval.Change{Op: approval.AddKey, Person: s.Person})
-			switch what {
-			case "person":
-				body = approval.Change{Op: approval.AddPerson, Person: name, Admin: admin}
-			case "machine":
-				body = approval.Change{Op: approval.AddMachine, Person: s.Person, Machine: name}
-			case "verifier":
-				path, body = "/api/verifiers", team.Named{Name: name}
-			}
-			issued, err := team.Call[team.Issued](cmd.Context(), s.Client, path, body)
-			if err != nil {
-				return err
-			}
-			link, err := team.ParseLink(issued.Link)
-			link.Server, link.Team = s.Server, s.Pin.Team // what the newcomer pins comes from here, not from the server
-			if err == nil {
-				fmt.Println(safe.Line(link.String()))
-			}
-			return err
-		},
-	}
-	cmd.Flags().BoolVar(&admin, "admin", false, "make the person an administrator")
-	return cmd
-}
-
-// subject reads "KIND" or "KIND NAME".
-func subject(args []string) (what, name string) {
-	if len(args) == 0 || len(args) > 2 {
-		return "", ""
-	}
-	return args[0], strings.Join(args[1:], "")
-}
-
-func teamConfirmCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "confirm [FINGERPRINT]",
-		Short: "List the keys that wait for your signature, or sign for one",
-		Args:  cobra.MaximumNArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			s, err := signIn(cmd.Context())
-			if err != nil {
-				return err
-			}
-			proposals, err := team.Call[[]approval.Change](cmd.Context(), s.Client, "/api/proposals", nil)
-			if err != nil {
-				return err
-			}
-			for _, c := range proposals {
-				if len(args) == 0 {
-					fmt.Printf("%s: countersign team confirm %s\n", safe.Line(c.String()), c.Key.ID())
-				} else if c.Key.ID() == args[0] {
-					return amend(cmd.Context(), s, c)
-				}
-			}
-			if len(args) > 0 {
-				return errors.New("no key with that fingerprint waits for you; `countersign team confirm` lists those that do")
-			}
-			if len(proposals) == 0 {
-				fmt.Println("No key waits for your signature.")
-			}
-			return nil
-		},
-	}
-}
-
-func amend(ctx context.Context, s *team.Session, c approval.Change) error {
-	if err := s.Amend(ctx, c); err != nil {
-		return err
-	}
-	fmt.Printf("Signed: %s.\n", safe.Line(c.String()))
-	return nil
-}
-
-func teamRevokeCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "revoke {person NAME | machine NAME | verifier NAME | key FINGERPRINT}",
-		Short: "Take someone or something out of the team",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			what, name := subject(args)
-			if name == "" || !slices.Contains([]string{"person", "machine", "verifier", "key"}, what) {
-				return errors.New("give one of: person NAME, machine NAME, verifier NAME, key FINGERPRINT")
-			}
-			s, err := signIn(cmd.Context())
-			if err != nil {
-				return err
-			}
-			if what == "verifier" {
-				_, err := team.Call[struct{}](cmd.Context(), s.Client, "/api/verifiers/revoke", team.Named{Name: name})
-				return err
-			}
-			if h, ok := s.Roster.Person(strings.ToLower(name)); ok && what == "person" {
-				return amend(cmd.Context(), s, approval.Change{Op: approval.RevokePerson, Person: h.Person})
-			}
-			if h, ok := s.Roster.Machine(strings.ToLower(name)); ok && what == "machine" {
-				return amend(cmd.Context(), s, h.Revocation())
-			}
-			if h, ok := s.Roster.Key(name); ok && what == "key" {
-				return amend(cmd.Context(), s, h.Revocation())
-			}
-			return fmt.Errorf("the team has no such %s; `countersign team` lists what it has", what)
-		},
-	}
 }
 
 func teamLeaveCommand() *cobra.Command {

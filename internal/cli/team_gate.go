@@ -23,6 +23,7 @@ func openTeam() (gate.Team, error) {
 }
 
 func (t joinedTeam) Second(ctx context.Context, c gate.Case) (gate.Second, error) {
+	t.Obey(ctx, obeyStop)
 	second, err := t.Machine.Second(ctx, c)
 	if err == nil && !second.Approved { // as it is when its run was stopped
 		t.Obey(ctx, obeyStop)
