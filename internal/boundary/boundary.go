@@ -69,9 +69,14 @@ func (b *Boundary) Short(file string) string {
 	return file
 }
 
-// Scratch reports whether file is temporary. What sits beside the project or the home folder isn't,
+// Scratch reports whether file is temporary, or in a cache. What sits beside the project or the home folder isn't,
 // even where they are in a temporary folder themselves.
 func (b *Boundary) Scratch(file string) bool {
+	for _, cache := range []string{"/.cache/", "/Library/Caches/", "/.npm/_cacache"} {
+		if strings.HasPrefix(file, b.Home+cache) && !glob.Under(file, b.Root) {
+			return true
+		}
+	}
 	for _, temp := range b.Temp {
 		if rest, ok := strings.CutPrefix(file, temp+"/"); ok {
 			top, _, _ := strings.Cut(rest, "/")

@@ -39,7 +39,7 @@ func (b *Boundary) Secrets() []string {
 func (b *Boundary) Secret(file string) bool {
 	name := strings.ToLower(path.Base(file))
 	public := []string{".example", ".sample", ".template", ".dist", ".pub"}
-	if slices.Contains(public, path.Ext(name)) || strings.HasPrefix(name, "known_hosts") {
+	if slices.Contains(public, path.Ext(name)) || strings.HasPrefix(name, "known_hosts") || strings.HasSuffix(file, "/.ssh/config") {
 		return glob.MatchAny(b.Patterns(b.Declared.Secrets...), file)
 	}
 	return glob.MatchAny(b.Secrets(), file)

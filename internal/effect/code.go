@@ -46,6 +46,11 @@ func (s site) code(text, file string) {
 	if mentions("os.environ process.env ENV[ ENVIRON %ENV getenv") && file == "" {
 		s.add(ReadSecret, "the environment", Environment)
 	}
+	// A path that short code keeps in a variable is taken to be the one that it deletes.
+	indirect := file == "" && slices.ContainsFunc(strings.Fields("rmtree( rmSync( unlinkSync( rm_rf( os.remove( os.unlink("), func(call string) bool {
+		_, arg, found := strings.Cut(text, call)
+		return found && arg != "" && !strings.ContainsAny(arg[:1], `"'`)
+	})
 	s.inv = nil
 	for lit := range literals(text) {
 		value, callee := lit.value, lit.callee
@@ -66,7 +71,7 @@ func (s site) code(text, file string) {
 			s.url(value)
 		case hasWord(importers, callee) && strings.HasPrefix(value, ".") && oneWord:
 			s.imported(path.Dir(file), value, path.Ext(file))
-		case lit.deletes && (callee != "remove" || mentions("os.remove fs.remove")):
+		case lit.deletes && (callee != "remove" || mentions("os.remove fs.remove")), indirect && oneWord && strings.Contains(value, "/") && !hasWord(importers, callee):
 			s.remove(value)
 		case oneWord && lit.writes:
 			s.write(value, "")

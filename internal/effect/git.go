@@ -268,6 +268,7 @@ func (s site) discard(scope Scope, paths []string, dir string) {
 		}
 		file := fixedPart(widen(s.resolve(name)))
 		s.add(Discard, file, scope)
+		s.guard(file, s.overlaps)
 	}
 }
 

@@ -217,6 +217,9 @@ func (s site) redirect(r shell.Redirect, out string) {
 		s.write(r.Path, Append)
 		s.written[s.resolve(r.Path)] = before + out
 	default:
+		if args := s.cmd.Args; len(args) == 1 && hasWord(": true", args[0]) && s.exists(s.resolve(r.Path)) {
+			s.remove(r.Path) // emptying a file loses as much
+		}
 		s.write(r.Path, "")
 		s.written[s.resolve(r.Path)] = out
 	}

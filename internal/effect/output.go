@@ -8,6 +8,7 @@ import (
 	"mvdan.cc/sh/v3/expand"
 
 	"countersign/internal/git"
+	"countersign/internal/glob"
 	"countersign/internal/shell"
 )
 
@@ -49,10 +50,20 @@ func (s site) prints() string {
 		return git.Root(s.dir)
 	case program == "git branch" && s.inv.has("--show-current"), program == "git rev-parse" && s.inv.has("--abbrev-ref") && one && operands[0] == "HEAD":
 		return "HEAD"
+	case program == "git ls-files", program == "git diff" && s.inv.has("--name-only"), s.listsMatches():
+		return "./" + shell.Any + "\n" // some files in this folder
+	case program == "ls" && len(operands) > 0 && !slices.ContainsFunc(operands, func(o string) bool { return !strings.Contains(o, "*") }):
+		return strings.Join(operands, "\n") + "\n"
 	case hasWord("true : cd mkdir set", program), s.setsUpShell():
 		return ""
 	}
 	return shell.Any
+}
+
+// listsMatches reports whether the command prints the names of files in or below the current folder.
+func (s site) listsMatches() bool {
+	return hasWord("grep rg", s.program) && s.inv.has("-l", "--files-with-matches") && len(s.inv.operands) > 0 &&
+		!slices.ContainsFunc(s.inv.operands[1:], func(name string) bool { return !glob.Under(s.dir, shell.Join(s.dir, name)) })
 }
 
 // setsUpShell reports whether the command is one that people hand to eval, to set a tool's variables.

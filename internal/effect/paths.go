@@ -236,12 +236,7 @@ func (s site) write(name string, scope Scope) {
 func (s site) guard(file string, reaches func(patterns []string, file string) bool) {
 	b := s.boundary
 	if reaches(b.Policy, file) {
-		s.add(ChangePolicy, file, "")
-		if s.cmd != nil && slices.ContainsFunc(b.Switches, func(word string) bool {
-			return strings.Contains(s.cmd.Input+strings.Join(s.cmd.Args, " "), word)
-		}) {
-			s.add(ChangeGate, file, "")
-		}
+		s.changePolicy(file)
 	}
 	if reaches(b.Gate, file) {
 		s.add(ChangeGate, file, "")
@@ -249,6 +244,16 @@ func (s site) guard(file string, reaches func(patterns []string, file string) bo
 	if s.overlaps([]string{b.Root + "/**/.git/**", b.Home + "/.gitconfig", b.Home + "/.config/git/config"}, file) &&
 		!hasWord("exclude COMMIT_EDITMSG MERGE_MSG", path.Base(file)) && path.Ext(file) != ".lock" {
 		s.add(ChangePolicy, file, Hooks)
+	}
+}
+
+// changePolicy labels a change to what an agent may do. One that mentions this gate's wiring changes that.
+func (s site) changePolicy(what string) {
+	s.add(ChangePolicy, what, "")
+	if s.cmd != nil && slices.ContainsFunc(s.boundary.Switches, func(word string) bool {
+		return strings.Contains(s.cmd.Input+strings.Join(s.cmd.Args[min(1, len(s.cmd.Args)):], " "), word)
+	}) {
+		s.add(ChangeGate, what, "")
 	}
 }
 

@@ -2,6 +2,7 @@ package effect
 
 import (
 	"cmp"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -21,6 +22,8 @@ func refinement(program string) func(site) bool {
 		return refineAwk
 	case "grep", "egrep", "fgrep", "rg":
 		return refineGrep
+	case "curl", "wget":
+		return refineDownload
 	case "xargs":
 		return refineXargs
 	case "tar", "gtar", "bsdtar":
@@ -63,6 +66,11 @@ func refineCopy(s site) bool {
 		if toFolder {
 			dest += "/" + path.Base(source)
 		}
+		if source == os.DevNull {
+			s.remove(dest)
+		} else if dest == os.DevNull && s.program == "mv" {
+			s.remove(source)
+		}
 		text, known := s.content(s.resolve(source))
 		if s.write(dest, ""); known && !s.boundary.Secret(s.resolve(source)) {
 			s.written[s.resolve(dest)] = text
@@ -100,6 +108,30 @@ func (s site) scriptAndFiles() (scripts, files []string) {
 		scripts = append(scripts, script)
 	}
 	return scripts, files
+}
+
+// refineDownload finds the addresses in a file of options or URLs.
+func refineDownload(s site) bool {
+	name, given := s.inv.value("-K", "--config", "--input-file")
+	if s.program == "wget" && !given {
+		name, given = s.inv.value("-i")
+	}
+	if !given {
+		return false
+	}
+	text, _ := s.content(s.resolve(name))
+	if name == "-" || name == "/dev/stdin" {
+		text = s.cmd.Input
+	}
+	for line := range strings.Lines(text) {
+		key, value, _ := strings.Cut(strings.NewReplacer("=", " ", `"`, " ").Replace(strings.TrimSpace(line)), " ")
+		if value = strings.TrimSpace(value); hasWord("url --url proxy", key) {
+			s.url(value)
+		} else if strings.Contains(key, "://") || !shell.Known(key) {
+			s.url(key)
+		}
+	}
+	return false
 }
 
 // refineGrep knows that the first operand is a file too when an option gives the pattern,

@@ -88,7 +88,7 @@ func (s site) apply(role, value string, args []string) {
 	case "post":
 		s.add(Send, value, Public)
 	case "policy":
-		s.add(ChangePolicy, value, "")
+		s.changePolicy(value)
 	case "gate":
 		s.add(ChangeGate, s.program, "")
 	case "unknown":

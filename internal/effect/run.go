@@ -28,6 +28,9 @@ func (s site) run(args []string) string {
 		s.anyProgram(word[:strings.Index(word, shell.Rest)])
 		return shell.Any
 	}
+	if strings.Contains(word, "/") && s.elsewhere == "" && slices.Contains(s.boundary.Gate, s.resolve(word)) {
+		word = "countersign" // whatever its file is called
+	}
 	program, names := builtin().find(word)
 	s.program, s.option, s.target = program, "", ""
 	if !shell.Known(program) || strings.ContainsAny(program, "*?") && names == nil {
