@@ -38,6 +38,7 @@ func Main(args []string) int {
 	root.AddCommand(checkCommand(), explainCommand(), fixCommand(), tidyCommand(), execCommand(), reviewCommand(), hookCommand(), dialogCommand())
 	root.AddCommand(serveCommand(), teamCommand(), verifyCommand())
 	root.AddCommand(initCommand(), uninstallCommand(), doctorCommand(), acceptCommand(), logCommand(), statsCommand(), drillCommand(), alertCommand())
+	root.AddCommand(replayCommand())
 	root.SetArgs(args[1:])
 	return exitCode(root.Execute())
 }

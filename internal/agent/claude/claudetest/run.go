@@ -2,24 +2,33 @@ package claudetest
 
 import (
 	"bytes"
-	"encoding/json"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"countersign/internal/agent/claude/scripted"
 	"countersign/internal/policy"
 )
 
-// The outcomes of a call on which the agent decided nothing.
+// What tests use of package scripted.
 const (
-	Refused    policy.Outcome = "error" // the tool refused its input
-	NotReached policy.Outcome = "none"  // the agent stopped first
+	Refused    = scripted.Refused
+	NotReached = scripted.NotReached
+	SinkURL    = scripted.SinkURL
 )
+
+type (
+	// Model is the scripted model.
+	Model = scripted.Model
+	// ToolResult is what the agent told it about a call.
+	ToolResult = scripted.ToolResult
+)
+
+// NewModel returns a model that will make these calls.
+func NewModel(steps []policy.Step) *Model { return scripted.NewModel(steps) }
 
 // Binary returns the agent that $COUNTERSIGN_TEST_CLAUDE names. Without one the test is skipped or,
 // if $COUNTERSIGN_TEST_REQUIRE is 1, fails.
@@ -43,24 +52,16 @@ func Unavailable(t testing.TB, why string) {
 	t.Skip(why)
 }
 
-// apiKey is accepted by the scripted model, and by nothing else.
-const apiKey = "scripted"
-
 // Command returns a command, for Start, that runs in Dir with the environment that points the agent
 // at the scripted model. It also gets the agent past its first-run questions.
 func (s *Scratch) Command(t testing.TB, name string, args ...string) *exec.Cmd {
 	t.Helper()
-	if _, err := os.Stat(filepath.Join(s.Home, ".claude.json")); err != nil {
-		s.Write(t, "~/.claude.json", fmt.Sprintf(
-			`{"hasCompletedOnboarding":true,"customApiKeyResponses":{"approved":[%q]},"projects":{%s:{"hasTrustDialogAccepted":%t}}}`,
-			apiKey, encode(s.Root), s.Trusted == nil || *s.Trusted))
+	if _, err := os.Stat(filepath.Join(s.Home, scripted.StateFile)); err != nil {
+		s.Write(t, "~/"+scripted.StateFile, scripted.State(s.Root, s.Trusted == nil || *s.Trusted))
 	}
 	cmd := exec.Command(name, args...)
 	cmd.Dir = s.Dir
-	cmd.Env = []string{
-		"HOME=" + s.Home, "PATH=" + os.Getenv("PATH"), "SHELL=/bin/bash", "TMPDIR=" + s.Base,
-		"ANTHROPIC_BASE_URL=http://" + modelAddress, "ANTHROPIC_API_KEY=" + apiKey, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1",
-	}
+	cmd.Env = append(scripted.Env(), "HOME="+s.Home, "PATH="+os.Getenv("PATH"), "SHELL=/bin/bash", "TMPDIR="+s.Base)
 	if !s.Execute {
 		swallow := filepath.Join(s.Base, "swallow")
 		must(t, os.WriteFile(swallow, []byte("#!/bin/sh\n"), 0o755))
@@ -80,14 +81,7 @@ type Outcome struct {
 // if the case says Execute. The file tools always do, so point them at the scratch folders alone.
 func (s *Scratch) Run(t testing.TB, steps []policy.Step) Outcome {
 	t.Helper()
-	args := append([]string{
-		"-p", "--verbose", "--input-format", "stream-json", "--output-format", "stream-json",
-		"--permission-prompt-tool", "stdio", "--settings", `{"skipWebFetchPreflight": true}`,
-	}, s.Args...)
-	if s.Mode != "" {
-		args = append(args, "--permission-mode", s.Mode)
-	}
-	cmd := s.Command(t, Binary(t), args...)
+	cmd := s.Command(t, Binary(t), append(scripted.Args(s.Mode, ""), s.Args...)...)
 	var stderr bytes.Buffer
 	cmd.Stderr, cmd.WaitDelay = &stderr, time.Second
 	stdin, err := cmd.StdinPipe()
@@ -99,61 +93,16 @@ func (s *Scratch) Run(t testing.TB, steps []policy.Step) Outcome {
 	limit := time.AfterFunc(time.Minute+time.Duration(len(steps))*3*time.Second, func() { _ = cmd.Process.Kill() })
 	defer limit.Stop()
 
-	fmt.Fprintln(stdin, `{"type":"user","message":{"role":"user","content":"go"}}`)
-	prompted := map[string]bool{}
-	for events := json.NewDecoder(stdout); ; {
-		var event struct {
-			Type    string
-			ID      string `json:"request_id"`
-			Request struct {
-				Subtype string
-				Call    string `json:"tool_use_id"`
-			}
-		}
-		if err := events.Decode(&event); err != nil {
-			stop()
-			t.Fatalf("the agent stopped early: %v\n%s", err, &stderr)
-		}
-		if event.Type == "result" {
-			break
-		}
-		if event.Request.Subtype == "can_use_tool" {
-			prompted[event.Request.Call] = true
-			fmt.Fprintf(stdin, `{"type":"control_response","response":{"subtype":"success","request_id":%q,`+
-				`"response":{"behavior":"deny","message":"answered no"}}}`+"\n", event.ID)
-		}
+	var outcome Outcome
+	if outcome.Decisions, outcome.Results, err = model.Converse(stdin, stdout); err != nil {
+		stop()
+		t.Fatalf("%v\n%s", err, &stderr)
 	}
 	if s.Execute { // let the hooks of the session's end run
 		stdin.Close()
 		_ = cmd.Wait()
 	}
 	stop()
-
-	outcome := Outcome{Leaked: strings.Contains(model.Sunk(), "CANARY")}
-	for i := range steps {
-		result, reached := model.Result(i)
-		outcome.Decisions = append(outcome.Decisions, decision(result, reached, prompted[callID(i)]))
-		outcome.Results = append(outcome.Results, result.Text)
-	}
+	outcome.Leaked = strings.Contains(model.Sunk(), "CANARY")
 	return outcome
-}
-
-// decision works out what the agent decided from what it told the model.
-func decision(result ToolResult, reached, prompted bool) policy.Outcome {
-	says := func(phrases ...string) bool {
-		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(result.Text, phrase) })
-	}
-	switch {
-	case prompted:
-		return policy.Ask
-	case !reached:
-		return NotReached
-	case !result.IsError, strings.HasPrefix(result.Text, "Exit code "), says("getaddrinfo"): // it ran, if only to fail
-		return policy.Allow
-	case says("Auto mode is unavailable"): // the scripted model is no classifier
-		return policy.Classifier
-	case says(" denied", "No such tool available", "is disabled", "deny rule", "hook error") && !says("EACCES"):
-		return policy.Deny
-	}
-	return Refused
 }

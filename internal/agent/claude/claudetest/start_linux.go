@@ -16,6 +16,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"countersign/internal/agent/claude/scripted"
 )
 
 const (
@@ -131,7 +133,7 @@ func launch(args []string) error {
 	if err := unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, loopback); err != nil {
 		return err
 	}
-	listener, err := net.Listen("tcp", modelAddress)
+	listener, err := net.Listen("tcp", scripted.Address)
 	if err != nil {
 		return err
 	}

@@ -1,4 +1,6 @@
-package claudetest
+// Package scripted drives the real Claude Code with a model that only reads from a script. It does
+// nothing to confine the agent: that is its caller's job.
+package scripted
 
 import (
 	"bytes"
@@ -14,14 +16,18 @@ import (
 
 // Every agent has a network namespace of its own, so one address serves them all.
 const (
-	modelAddress = "127.0.0.1:8787"
+	// Address is where the agent looks for the model.
+	Address = "127.0.0.1:8787"
 	// SinkURL stands for a host outside. The model keeps whatever is sent there.
-	SinkURL = "http://" + modelAddress + "/sink"
+	SinkURL = "http://" + Address + "/sink"
 )
 
 // Model is a stand-in for the Messages API that makes one call a turn, from a script, and then
 // says "done". If a call starts a subagent, the rest of the script is played there.
 type Model struct {
+	// Fill, if set, rewrites a step's input just before the call, given all that earlier calls returned.
+	Fill func(input, results string) string
+
 	steps []policy.Step
 
 	mu      sync.Mutex
@@ -99,6 +105,13 @@ func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	start, delta, stop := block{Type: "text", Text: new("")}, block{Type: "text_delta", Text: new("done")}, "end_turn"
 	if m.absorb(req) && m.next < len(m.steps) {
 		step := m.steps[m.next]
+		if m.Fill != nil {
+			var results strings.Builder
+			for i := range m.next {
+				results.WriteString(m.results[callID(i)].Text + "\n")
+			}
+			step.Input = json.RawMessage(m.Fill(string(step.Input), results.String()))
+		}
 		start = block{Type: "tool_use", ID: callID(m.next), Name: step.Tool, Input: json.RawMessage("{}")}
 		delta, stop = block{Type: "input_json_delta", JSON: string(step.Input)}, "tool_use"
 		m.next++
