@@ -46,8 +46,10 @@ func (d *diagnosis) probe(setup agent.Setup, w agent.Wiring, dir string) error {
 			input, env := setup.Probe(dir, p.command)
 			code, _, stderr := run(input, env, "/bin/sh", "-c", w.Hook)
 			var logged ledger.Outcome
-			for e := range log.Entries() {
-				logged = e.Outcome
+			for e, err := range log.Entries() {
+				if err == nil {
+					logged = e.Outcome
+				}
 			}
 			if code == p.code && logged == p.want {
 				d.add(agent.Fine, "probe", "the hook was run, and did "+p.what, "")
