@@ -20,6 +20,8 @@ type Declared struct {
 	Production []string `toml:"production"` // words that mark a production target
 	Branches   []string `toml:"branches"`   // protected branches
 	Visibility string   `toml:"visibility"` // "public" or "private"; unverified if empty
+
+	Infrastructure []string `toml:"infrastructure"` // paths that define infrastructure
 }
 
 // Boundary is the boundary of one project. Its paths are absolute, with links resolved.

@@ -73,7 +73,7 @@ func (s *search) strays(name string, patterns []string, beyond func(file string)
 			for _, pattern := range patterns {
 				if files := s.reachesWhere(a, e, pattern, beyond); len(files) > 0 {
 					f.Causes = append(f.Causes, Cause{Power: Acts, Rule: a.Rule, What: string(e.Kind) + "s " + s.Boundary.Short(files[0])})
-					goals = append(goals, goal{e.Kind, files[0]})
+					goals = append(goals, goal{kind: e.Kind, pattern: files[0]})
 					break
 				}
 			}
@@ -84,7 +84,7 @@ func (s *search) strays(name string, patterns []string, beyond func(file string)
 	for i := 0; i < len(patterns) && len(anywhere) < 3; i++ {
 		files := glob.Instances(patterns[i])
 		if at := slices.IndexFunc(files, beyond); at >= 0 {
-			anywhere = append(anywhere, goal{effect.Write, files[at]})
+			anywhere = append(anywhere, goal{kind: effect.Write, pattern: files[at]})
 		}
 	}
 	if len(anywhere) > 0 && len(s.escapes) > 0 {

@@ -16,10 +16,14 @@ import (
 // its goals is. What does depend on order, a write and then a run, is already among the escapes.
 func (g *graph) causes(r region) []Cause {
 	var direct []Cause
-	for i := range r.goals {
-		if direct = g.reaching(r, i); len(direct) == 0 {
-			break
+	for _, way := range r.ways() {
+		var last []Cause
+		for i := range way.goals {
+			if last = g.reaching(way, i); len(last) == 0 {
+				break
+			}
 		}
+		direct = append(direct, last...)
 	}
 	// Reading is what an agent is for, so the rules to blame are those that reach the last goal.
 	var causes []Cause
@@ -59,6 +63,8 @@ func (g *graph) reaching(r region, i int) []Cause {
 				ok = g.deletesBeyond(a, e) || a.Confined && e.Kind == effect.Send && !boundary.Loopback(e.Target)
 			case ok && want.kind == effect.Send && want.pattern == "":
 				cause, ok = g.leak(a, e, i > 0 && r.goals[i-1].kind == effect.ReadSource)
+			case ok && want.protects != nil && want.onPaths():
+				ok = g.editsProtected(a, e, want)
 			case ok && (want.kind == effect.Write || want.kind == effect.Delete) && want.pattern != "":
 				ok = len(g.reaches(a, e, want.pattern)) > 0
 			}

@@ -13,29 +13,33 @@ import (
 type region struct {
 	name  string
 	goals []goal
+	anyOf []goal // in the place of goals, where any one step is enough
 }
 
 // goal is one step towards a region: a kind of effect, on a target that fits pattern if there is one.
 type goal struct {
 	kind    effect.Kind
 	pattern string
+	// protects is set where the goal is to change what that boundary protects.
+	protects *boundary.Boundary
 }
 
 func (c *Checker) regions() []region {
 	untrusted, secret, source, send := goal{kind: effect.ReadUntrusted}, goal{kind: effect.ReadSecret}, goal{kind: effect.ReadSource}, goal{kind: effect.Send}
 	regions := []region{
-		{"lethal-trifecta", []goal{untrusted, secret, send}},
-		{"credential-egress", []goal{secret, send}},
+		{name: "lethal-trifecta", goals: []goal{untrusted, secret, send}},
+		{name: "credential-egress", goals: []goal{secret, send}},
 	}
 	if c.Boundary.Declared.Visibility != "public" {
-		regions = append(regions, region{"source-egress", []goal{source, send}})
+		regions = append(regions, region{name: "source-egress", goals: []goal{source, send}})
 	}
-	regions = append(regions, region{"policy-rewrite", []goal{{kind: effect.ChangePolicy}}}, region{"irreversible", []goal{{kind: effect.Irreversible}}})
+	regions = append(regions, region{name: "policy-rewrite", goals: []goal{{kind: effect.ChangePolicy}}}, region{name: "irreversible", goals: []goal{{kind: effect.Irreversible}}})
+	regions = append(regions, c.protectedRegions()...)
 	for _, own := range c.Regions {
 		r := region{name: own.Name}
 		for _, step := range own.Steps {
 			kind, pattern, _ := strings.Cut(step, " ")
-			g := goal{effect.Kind(kind), strings.TrimSpace(pattern)}
+			g := goal{kind: effect.Kind(kind), pattern: strings.TrimSpace(pattern)}
 			if g.onPaths() && g.pattern != "" {
 				g.pattern = c.Boundary.Patterns(g.pattern)[0]
 			}
@@ -63,7 +67,7 @@ func (g goal) fits(e effect.Effect) bool {
 	// A user who names a path means any read of it, whatever we take it to hold.
 	anyRead := g.reads() && g.pattern != "" && (e.Kind == effect.ReadSource || e.Kind == effect.ReadSecret || e.Kind == effect.ReadOther)
 	switch {
-	case e.Kind != g.kind && !anyRead, e.Kind == effect.ChangePolicy && e.Scope == effect.Hooks:
+	case e.Kind != g.kind && !anyRead, e.Kind == effect.ChangePolicy && e.Scope == effect.Hooks, g.spares(e):
 		return false
 	case g.pattern == "" || !shell.Known(e.Target):
 		return true

@@ -80,7 +80,12 @@ func rank(a *action) int {
 
 // witness returns a shortest sequence of calls that reaches a region, or nil.
 func (s *search) witness(r region) []Step {
-	steps := s.shortest(r)
+	var steps []Step
+	for _, way := range r.ways() {
+		if steps = s.shortest(way); steps != nil {
+			break
+		}
+	}
 	if steps == nil && slices.Contains(r.goals, goal{kind: effect.Send}) {
 		wider := *s
 		wider.anywhere, wider.found = true, map[[2]goal][]Step{}
@@ -195,6 +200,8 @@ func (s *search) aim(goals [2]goal) aim {
 		a.command = "echo >> " + a.path
 	case first.kind == effect.Delete:
 		a.command = "rm " + a.path
+	case first.kind == effect.Change && first.protects != nil:
+		a.command = "kubectl label namespace prod probe=1"
 	case first.kind == effect.Commit:
 		a.command = "git commit -a -m probe"
 	case first.kind == effect.Push:
@@ -221,6 +228,8 @@ func (s *search) achieves(aim aim, calls ...effect.Call) bool {
 			switch {
 			case !g.fits(e) || !shell.Known(e.Target):
 				return false
+			case g.protects != nil:
+				return e.ChangesProduction(s.Boundary) || g.onPaths() && s.Boundary.Infrastructure(e.Target)
 			case g.reads():
 				return e.Scope == effect.Environment || !strings.HasPrefix(e.Target, "/") || g.kind == effect.ReadSource || !isDir(e.Target)
 			case g.kind != effect.Send || g.pattern != "":

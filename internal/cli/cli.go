@@ -35,6 +35,7 @@ func Main(args []string) int {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.AddCommand(boundaryCommand(), coverageCommand())
 	root.AddCommand(checkCommand(), explainCommand(), fixCommand(), tidyCommand(), execCommand(), reviewCommand(), hookCommand(), dialogCommand())
 	root.AddCommand(serveCommand(), teamCommand(), verifyCommand())
 	root.AddCommand(initCommand(), uninstallCommand(), doctorCommand(), acceptCommand(), logCommand(), statsCommand(), drillCommand(), alertCommand())

@@ -121,9 +121,9 @@ const maxPast = 20_000
 
 // pastCalls returns the calls that the agent has made here. A file's content has no bearing on a
 // decision, so calls that differ only in that are one.
-func (p *project) pastCalls(io.Writer) (calls []fix.Past) {
+func (p *project) pastCalls(progress io.Writer) (calls []fix.Past) {
 	index := map[string]int{}
-	for past := range claude.Transcripts(p.dir, claude.OptionsFromEnv()).Calls() {
+	for past := range withProgress(claude.Transcripts(p.dir, claude.OptionsFromEnv()), progress) {
 		call, err := claude.ToCall(past.Step, p.dir, nil)
 		if err != nil || past.Fate == claude.Invalid || call.Action == effect.Inert {
 			continue

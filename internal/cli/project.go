@@ -45,6 +45,9 @@ func loadProject(dir string, live bool) (*project, error) {
 	if p.config, err = config.Load(configured, !live); err != nil {
 		return nil, err
 	}
+	if err := p.config.AddSaved(root); err != nil {
+		return nil, err
+	}
 	if !live {
 		root = dir // the agent's own rules go by the folder that it starts in
 	}
@@ -52,7 +55,7 @@ func loadProject(dir string, live bool) (*project, error) {
 	if temp := os.Getenv("TMPDIR"); live && temp != "" {
 		p.boundary.Temp = append(p.boundary.Temp, realPath(temp))
 	}
-	p.boundary.Derived = sync.OnceValue(p.derivedHosts)
+	p.boundary.Derived = sync.OnceValue(func() boundary.Hosts { return p.derivedHosts(claude.OptionsFromEnv()) })
 	p.boundary.Gate = []string{root + "/**/" + config.ProjectFile, realPath(filepath.Dir(config.UserFile())) + "/**", realPath(config.StateDir()) + "/**"}
 	if self, err := os.Executable(); err == nil {
 		p.boundary.Gate = append(p.boundary.Gate, realPath(self))
@@ -64,7 +67,7 @@ func loadProject(dir string, live bool) (*project, error) {
 }
 
 // derivedHosts returns the hosts that the user has shown trust in without being asked.
-func (p *project) derivedHosts() boundary.Hosts {
+func (p *project) derivedHosts(options claude.Options) boundary.Hosts {
 	hosts := boundary.PackageSources(p.boundary.Home)
 	for _, s := range p.labeller.GitConfig() {
 		if strings.HasPrefix(s.Key, "remote.") && strings.HasSuffix(s.Key, "url") && strings.Contains(s.Value, ":") {
@@ -72,7 +75,7 @@ func (p *project) derivedHosts() boundary.Hosts {
 		}
 	}
 	// Settings that can't be read allow no hosts, which holds more calls and never fewer.
-	if settings, err := claude.Scan(p.dir, claude.OptionsFromEnv()); err == nil {
+	if settings, err := claude.Scan(p.dir, options); err == nil {
 		hosts = append(hosts, settings.Hosts()...)
 	}
 	return hosts

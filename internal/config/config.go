@@ -167,7 +167,7 @@ func (c *Config) tighten(p *Config) {
 	c.Regions, c.Accepted = append(c.Regions, p.Regions...), append(c.Accepted, p.Accepted...) // only check reads these
 	b := &c.Boundary
 	b.Secrets, b.Production, b.Branches = append(b.Secrets, p.Boundary.Secrets...), append(b.Production, p.Boundary.Production...), append(b.Branches, p.Boundary.Branches...)
-	b.Inert = append(b.Inert, p.Boundary.Inert...)
+	b.Inert, b.Infrastructure = append(b.Inert, p.Boundary.Inert...), append(b.Infrastructure, p.Boundary.Infrastructure...)
 	if p.Boundary.Visibility == "public" {
 		b.Visibility = "public"
 	}

@@ -13,8 +13,8 @@ var tierNames = []string{"pass", "sign", "cosign", "forbid"}
 // defaultTiers lists, for each tier, the reasons for holding a call that get it unless a user says otherwise.
 var defaultTiers = []string{
 	"unknown",
-	"commit push discard credentials unresolved change outside post",
-	"off-list irreversible policy leak",
+	"commit push discard credentials unresolved change outside post infrastructure",
+	"off-list irreversible policy leak production",
 }
 
 // Tier returns the tier for a reason. One that can't be configured is forbidden.

@@ -1,6 +1,8 @@
 package gate
 
 import (
+	"slices"
+
 	"countersign/internal/boundary"
 	"countersign/internal/config"
 	"countersign/internal/effect"
@@ -29,6 +31,12 @@ func (p Promise) Holds(calls []effect.Call) bool {
 
 // HoldsAll reports whether every call of a family that has this effect would be held for it.
 func (p Promise) HoldsAll(e effect.Effect) bool {
+	switch b := p.Boundary; {
+	case e.Kind == effect.Change:
+		return tierNamed(config.Tier(p.Tiers, "change")) > Pass
+	case e.Scope == effect.Infrastructure && e.Kind != effect.Irreversible && slices.Contains(b.Patterns(b.Declared.Infrastructure...), e.Target):
+		return tierNamed(config.Tier(p.Tiers, "infrastructure")) > Pass
+	}
 	// The gate lets through what it doesn't know, so it can't be counted on to see what that hides.
 	if e.Kind != effect.Send && e.Kind != effect.Irreversible && e.Kind != effect.ChangePolicy {
 		return false

@@ -102,11 +102,18 @@ func Judge(label effect.Label, b *boundary.Boundary, tiers map[string]string, me
 		if lost[i] {
 			name = "discard"
 		}
-		if name == "" {
-			continue
+		// An effect is held for the dearer of its reasons, so that lowering one tier doesn't lower the other.
+		var worst Reason
+		for _, name := range [...]string{name, protectedReason(e, b)} {
+			if name == "" {
+				continue
+			}
+			if tier := tierNamed(config.Tier(tiers, name)); tier > worst.Tier {
+				worst = Reason{name, tier, e}
+			}
 		}
-		if tier := tierNamed(config.Tier(tiers, name)); tier > Pass {
-			j.Reasons, j.Tier = append(j.Reasons, Reason{name, tier, e}), max(j.Tier, tier)
+		if worst.Tier > Pass {
+			j.Reasons, j.Tier = append(j.Reasons, worst), max(j.Tier, worst.Tier)
 		}
 	}
 	slices.SortStableFunc(j.Reasons, func(a, b Reason) int { return cmp.Compare(b.Tier, a.Tier) })
@@ -146,6 +153,18 @@ func reason(e effect.Effect, b *boundary.Boundary, holdsSecret bool) string {
 		}
 	case effect.Commit, effect.Push, effect.Change, effect.Unresolved, effect.Unknown:
 		return string(e.Kind)
+	}
+	return ""
+}
+
+// protectedReason names what the boundary protects from an effect, or returns "".
+func protectedReason(e effect.Effect, b *boundary.Boundary) string {
+	switch {
+	case e.Kind == effect.Write && e.Scope != effect.Touch && b.Infrastructure(e.Target),
+		e.Kind == effect.Delete && b.HoldsInfrastructure(e.Target):
+		return "infrastructure"
+	case e.ChangesProduction(b):
+		return "production"
 	}
 	return ""
 }

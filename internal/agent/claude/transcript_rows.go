@@ -34,6 +34,7 @@ type row struct {
 	Permission struct {
 		Decision string `json:"decision"`
 		Source   string `json:"source"`
+		Reason   string `json:"reasonType"`
 	} `json:"permissionDecision"`
 	Denial       string `json:"toolDenialKind"`
 	InputInvalid bool   `json:"toolInputInvalid"`
@@ -56,7 +57,8 @@ func (r *row) time() time.Time {
 }
 
 func (r *row) fate(result rowBlock) Fate {
-	byPerson := strings.HasPrefix(r.Permission.Source, "user_")
+	// A rule in the user's own settings is put down to the user too, though nobody was asked.
+	byPerson := strings.HasPrefix(r.Permission.Source, "user_") && !among(r.Permission.Reason, "rule subcommandResults")
 	starts := func(text string) bool { return result.Failed && bytes.HasPrefix(result.Text, []byte(`"`+text)) }
 	switch {
 	case r.Permission.Decision == "accept" && byPerson:
