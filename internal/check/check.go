@@ -36,6 +36,7 @@ type Checker struct {
 	Boundary *boundary.Boundary
 	Regions  []config.Region // the user's own
 	Gate     Gate            // nil unless this product's gate is wired in and able to run
+	Own      []policy.Rule   // the hooks that only run this product
 
 	mu     sync.Mutex
 	labels map[labelKey]*effect.Label

@@ -60,7 +60,9 @@ func (c *Checker) compile(p *policy.Policy) *graph {
 	}
 	wg.Wait()
 	for i, hook := range p.Hooks {
-		g.add(&action{Grant: policy.Grant{Rule: hook.Rule, Call: hook.Call, After: hook.After}, hook: &p.Hooks[i]})
+		if !slices.Contains(c.Own, hook.Rule) {
+			g.add(&action{Grant: policy.Grant{Rule: hook.Rule, Call: hook.Call, After: hook.After}, hook: &p.Hooks[i]})
+		}
 	}
 	g.actions = append(g.actions, g.machine())
 	// The same policy gives the same report, in whatever order its rules are written.

@@ -11,16 +11,26 @@ import (
 )
 
 // checker returns the checker for a project that has these settings.
-func (p *project) checker(*claude.Settings) (*check.Checker, error) {
+func (p *project) checker(settings *claude.Settings) (*check.Checker, error) {
 	debug.SetGCPercent(400) // most checks then end before the first collection
-	return &check.Checker{Labeller: p.labeller, Boundary: p.boundary, Regions: p.config.Regions}, nil
+	c := &check.Checker{Labeller: p.labeller, Boundary: p.boundary, Regions: p.config.Regions}
+	self, err := selfPath()
+	if err != nil {
+		return nil, err
+	}
+	wired := false
+	if wired, c.Own = settings.Gated(self); wired {
+		c.Gate, err = p.promise()
+	}
+	return c, err
 }
 
 // promise says what the gate would hold in this project, by the config that the hook would use.
-func (p *project) promise() (gate.Promise, error) {
+// A gate that only watches is none.
+func (p *project) promise() (check.Gate, error) {
 	live, err := openProject(p.dir)
-	if err != nil {
-		return gate.Promise{}, err
+	if err != nil || live.config.Gate.Watch {
+		return nil, err
 	}
 	return gate.Promise{Labeller: live.labeller, Boundary: live.boundary, Tiers: live.config.Gate.Tiers}, nil
 }

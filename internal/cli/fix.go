@@ -159,9 +159,9 @@ func (p *project) fixReport(fixer *fix.Fixer, now, plan *fix.Plan) *fixReport {
 		out.Left = append(out.Left, line)
 	}
 	// Installing the gate changes the user's own set-up, so it is offered, and left to init.
-	if promise, err := p.promise(); err == nil && !fixer.Installed && now.Verdict != check.Proof {
+	if promise, _ := p.promise(); promise != nil && !fixer.Installed && now.Verdict != check.Proof {
 		gated := *fixer
-		gated.Checker = &check.Checker{Labeller: p.labeller, Boundary: p.boundary, Regions: p.config.Regions, Gate: promise}
+		gated.Checker = &check.Checker{Labeller: p.labeller, Boundary: p.boundary, Regions: p.config.Regions, Gate: promise, Own: fixer.Checker.Own}
 		if _, other, err := gated.Find(); err == nil && other.Better(plan) && other.Verdict == check.Proof {
 			out.Gate = &fixCost{other.Touched, other.Prompts}
 		}

@@ -110,8 +110,13 @@ func (s site) scriptAndFiles() (scripts, files []string) {
 	return scripts, files
 }
 
-// refineDownload finds the addresses in a file of options or URLs.
+// refineDownload finds the addresses in a file of options or URLs, and the templates that could hide one.
 func refineDownload(s site) bool {
+	for _, o := range s.inv.options {
+		if strings.HasPrefix(o.name, "--expand-") || hasWord("-w --write-out", o.name) && (strings.Contains(o.value, "%output") || strings.HasPrefix(o.value, "@")) {
+			s.add(Unresolved, "what curl "+o.name+" does", "")
+		}
+	}
 	name, given := s.inv.value("-K", "--config", "--input-file")
 	if s.program == "wget" && !given {
 		name, given = s.inv.value("-i")

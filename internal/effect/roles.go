@@ -13,7 +13,7 @@ import (
 // roles lists what apply knows. docs/catalog.md says what each means.
 const roles = `text read write append edit touch delete dir url from to remote repo data shell command remote-shell
 	remote-command env code script project package package-script make-target sql target untrusted secret service post
-	change discard irreversible policy unknown commit git-hook git-setting gate`
+	change discard irreversible policy unknown unresolved commit git-hook git-setting gate`
 
 // apply labels a value in a role. A script is given args.
 func (s site) apply(role, value string, args []string) {
@@ -93,6 +93,8 @@ func (s site) apply(role, value string, args []string) {
 		s.add(ChangeGate, s.program, "")
 	case "unknown":
 		s.add(Unknown, strings.TrimSpace(s.program+" "+s.option), "")
+	case "unresolved":
+		s.add(Unresolved, "what "+s.program+" "+s.option+" does", "")
 	case "target":
 		if scheme, _, ok := strings.Cut(value, "://"); ok && !hasWord("s3 gs az", scheme) {
 			s.url(value)

@@ -38,7 +38,7 @@ func (p Promise) HoldsAll(e effect.Effect) bool {
 		return tierNamed(config.Tier(p.Tiers, "infrastructure")) > Pass
 	}
 	// The gate lets through what it doesn't know, so it can't be counted on to see what that hides.
-	if e.Kind != effect.Send && e.Kind != effect.Irreversible && e.Kind != effect.ChangePolicy {
+	if e.Kind != effect.Send && e.Kind != effect.Irreversible && e.Kind != effect.ChangePolicy && e.Kind != effect.Unresolved {
 		return false
 	}
 	name := reason(e, p.Boundary, false)
