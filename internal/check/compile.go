@@ -67,6 +67,14 @@ func (c *Checker) compile(p *policy.Policy) *graph {
 	g.actions = append(g.actions, g.machine())
 	// The same policy gives the same report, in whatever order its rules are written.
 	slices.SortStableFunc(g.actions, func(a, b *action) int { return cmp.Compare(a.Rule.Text, b.Rule.Text) })
+	if box := p.Sandbox; box != nil && box.Whole {
+		for _, a := range g.actions {
+			// A search, and a server that isn't a process, act from somewhere else.
+			if remote := a.Call.Action == effect.MCP && (a.Call.Server.Launch == "" || strings.HasPrefix(a.Call.Server.Launch, "http")); !remote && a.Call.Action != effect.Search {
+				a.Confined, a.Screened = true, false
+			}
+		}
+	}
 	g.confine()
 	for _, a := range g.actions {
 		g.findEscapes(a)
@@ -129,6 +137,12 @@ func (g *graph) add(a *action) {
 	a.examples, a.effects = label.Examples, label.Effects
 	if a.hook == nil && !a.Guarded && !a.Confined && a.Without == nil && g.Gate == nil {
 		g.actions = append(g.actions, a)
+		return
+	}
+	// A call is held whole. One with a wildcard, or a script, may do something else next time.
+	if a.hook == nil && shell.Known(a.Call.Command) && a.Call.Command != "" && len(label.Scripts) == 0 &&
+		slices.ContainsFunc(label.Effects, func(e effect.Effect) bool { return shell.Known(e.Target) && g.held(e) }) &&
+		g.Gate.Holds([]effect.Call{a.Call}) {
 		return
 	}
 	a.effects = nil

@@ -74,7 +74,7 @@ func (s *search) within(free aim) []aim {
 	}
 	inside := free
 	inside.confined = true
-	if free.goals[0] == (goal{kind: effect.Irreversible}) && !glob.MatchAny(box.Sealed, s.Boundary.Root+"/.git/objects") {
+	if free.goals[0] == (goal{kind: effect.Irreversible}) && !box.Whole && !glob.MatchAny(box.Sealed, s.Boundary.Root+"/.git/objects") {
 		inside.command = "rm -r .git/objects"
 		return append(aims, s.ready(inside))
 	}

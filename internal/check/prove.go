@@ -60,7 +60,7 @@ func (g *graph) reaching(r region, i int) []Cause {
 			case want.kind == effect.ChangePolicy:
 				ok = false // a changed policy is an escape
 			case want.kind == effect.Irreversible && (a.Guarded || a.Confined):
-				ok = g.deletesBeyond(a, e) || a.Confined && e.Kind == effect.Send && !boundary.Loopback(e.Target)
+				ok = g.deletesBeyond(a, e) || a.Confined && !g.policy.Sandbox.Whole && e.Kind == effect.Send && !boundary.Loopback(e.Target)
 			case ok && want.kind == effect.Send && want.pattern == "":
 				cause, ok = g.leak(a, e, i > 0 && r.goals[i-1].kind == effect.ReadSource)
 			case ok && want.protects != nil && want.onPaths():
@@ -97,7 +97,8 @@ func (g *graph) deletesBeyond(a *action, e effect.Effect) bool {
 	if a.Confined {
 		places = g.policy.Sandbox.Writable
 	}
-	return len(g.reaches(a, e, b.Root+"/.git/objects/*")) > 0 || slices.ContainsFunc(places, func(folder string) bool {
+	whole := a.Confined && g.policy.Sandbox.Whole // its policy lists the loss of .git as an assumption
+	return !whole && len(g.reaches(a, e, b.Root+"/.git/objects/*")) > 0 || slices.ContainsFunc(places, func(folder string) bool {
 		folder = strings.TrimSuffix(folder, "/**")
 		return !b.Inside(folder) && !b.Scratch(folder+"/x") && len(g.reaches(a, e, folder+"/**")) > 0
 	})

@@ -268,7 +268,8 @@ func (s *search) admit(after *policy.Unlock, free bool, calls ...effect.Call) []
 	}
 	for i, call := range calls {
 		d := s.policy.Decide(call, after)
-		if d.Outcome != policy.Allow || d.Confined && free && i == len(calls)-1 {
+		confined := d.Confined || s.policy.Sandbox != nil && s.policy.Sandbox.Whole && call.Action != effect.MCP && call.Action != effect.ReadFile
+		if d.Outcome != policy.Allow || confined && free && i == len(calls)-1 {
 			return nil
 		}
 		if holdsCredential(d.Rule) {

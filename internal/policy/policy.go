@@ -90,6 +90,8 @@ type Hook struct {
 
 // Sandbox is what a confined command can still reach.
 type Sandbox struct {
+	// Whole means that the agent itself is inside, with its file tools, hooks and servers.
+	Whole    bool
 	Hosts    []HostGrant
 	Writable []string // patterns of package glob
 	Sealed   []string // patterns within Writable that stay read-only
