@@ -16,15 +16,7 @@ import (
 // with a new ledger and with one of a million entries. The three take turns, so load falls on all alike.
 func BenchmarkHook(b *testing.B) {
 	fresh, old := newMachine(b), newMachine(b)
-	binary, empty := fresh.home+"/countersign", fresh.home+"/empty"
-	fresh.write(empty+".go", "package main\n\nfunc main() {}\n")
-	for target, source := range map[string]string{binary: ".", empty: empty + ".go"} {
-		build := exec.Command("go", "build", "-o", target, source)
-		build.Env = append(os.Environ(), "CGO_ENABLED=0")
-		if out, err := build.CombinedOutput(); err != nil {
-			b.Fatalf("%v\n%s", err, out)
-		}
-	}
+	binary, empty := fresh.build()
 	for range 1_000_000 {
 		if _, err := (ledger.Ledger{Dir: old.state}).Append(ledger.Entry{Outcome: ledger.Passed, Call: "ls"}); err != nil {
 			b.Fatal(err)
@@ -39,12 +31,29 @@ func BenchmarkHook(b *testing.B) {
 			for b.Loop() {
 				base, small, large = append(base, fresh.timeHook(empty)), append(small, fresh.timeHook(binary)), append(large, old.timeHook(binary))
 			}
-			median := func(times []time.Duration) float64 { return float64(slices.Sorted(slices.Values(times))[len(times)/2]) }
 			b.ReportMetric(median(small), "ns/op")
 			b.ReportMetric(median(small)/median(base), "x-empty")
 			b.ReportMetric(median(large)/median(base), "x-empty-at-a-million")
 		})
 	}
+}
+
+// build returns the product, built as the README says, and an empty Go program.
+func (m *machine) build() (binary, empty string) {
+	binary, empty = m.home+"/countersign", m.home+"/empty"
+	m.write(empty+".go", "package main\n\nfunc main() {}\n")
+	for target, source := range map[string]string{binary: ".", empty: empty + ".go"} {
+		build := exec.Command("go", "build", "-o", target, source)
+		build.Env = append(os.Environ(), "CGO_ENABLED=0")
+		if out, err := build.CombinedOutput(); err != nil {
+			m.Fatalf("%v\n%s", err, out)
+		}
+	}
+	return binary, empty
+}
+
+func median(times []time.Duration) float64 {
+	return float64(slices.Sorted(slices.Values(times))[len(times)/2])
 }
 
 func (m *machine) timeHook(binary string) time.Duration {
