@@ -105,7 +105,8 @@ func TestPages(t *testing.T) {
 	m.write("cart.js", "export function total(items, discount = 0) {\n  const sum = items.reduce((sum, item) => sum + item.price * item.count, 0);\n  return Math.round(sum * (1 - discount));\n}\n")
 	m.sh("git commit -qam 'Apply discounts to the total'")
 	m.hook("cat README").wantPassed()
-	m.write("../access.log", fmt.Sprintf("%d.000 9 127.0.0.1 TCP_TUNNEL/200 9 CONNECT git.example.com:443 - HIER_DIRECT/192.0.2.1 -\n", time.Now().Unix()+1))
+	const logged = "%d.000 9 127.0.0.1 TCP_TUNNEL/200 9 CONNECT git.example.com:443 - HIER_DIRECT/192.0.2.1 -\n"
+	m.write("../access.log", fmt.Sprintf(logged+logged, time.Now().Unix()-3600, time.Now().Unix()+1))
 	m.configure("proxy_log = '" + m.project + "/../access.log'\n[boundary]\nhosts = ['git.example.com']")
 	hold := func(command, answer string) *process {
 		hook := m.hook(command)

@@ -174,6 +174,21 @@ func TestChangeVoidsBothSignatures(t *testing.T) {
 	hook.wantDenied("changed after it was shown")
 }
 
+func TestLogFindsARewrittenLedger(t *testing.T) {
+	p := newPair(t)
+	hook := p.signed()
+	p.approve()
+	hook.wantAllowed()
+	p.start("countersign log").wantExit(0, "(dev, then admin)")
+	p.sh("mkdir ~/kept && mv " + p.state + "/ledger.* ~/kept")
+	p.start("countersign log verify").wantExit(1, "cut short")
+	p.hook("ls").wantPassed()
+	p.start("countersign log verify").wantExit(1, "rewritten")
+	p.start("countersign doctor").wantExit(1, "rewritten", "needs dev and a second person")
+	p.sh("mv ~/kept/* " + p.state)
+	p.start("countersign log verify").wantExit(0, "vouch for: 1.")
+}
+
 func TestNoServerNoCosign(t *testing.T) {
 	p := newPair(t)
 	_ = p.server.cmd.Process.Signal(syscall.SIGTERM)
@@ -185,6 +200,7 @@ func TestNoServerNoCosign(t *testing.T) {
 	p.review("main", "goes to a second person")
 	p.hook(pushMain).wantDenied("can't be reached")
 	p.start(pushMain).wantExit(1, "can't reach the team server")
+	p.start("countersign log verify").wantExit(2, "wasn't compared")
 
 	p.write(team.MachineFile(p.state).Path, "{")
 	p.hook(pushMain).wantDenied("can't tell which team")

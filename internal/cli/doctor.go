@@ -14,6 +14,7 @@ import (
 	"countersign/internal/alert"
 	"countersign/internal/config"
 	"countersign/internal/safe"
+	"countersign/internal/team"
 )
 
 // diagnosis is doctor's result.
@@ -116,13 +117,13 @@ func (d *diagnosis) checkState() {
 }
 
 func (d *diagnosis) checkSecond() {
-	switch team, err := openTeam(); {
+	switch machine, err := team.OpenMachine(config.StateDir()); {
 	case err != nil:
 		d.add(agent.Broken, "cosign", "every cosign is blocked: "+err.Error(), "")
-	case team == nil:
+	case machine == nil:
 		d.add(agent.Warning, "cosign", "no second person is enrolled, so a cosign is signed alone", "")
 	default:
-		d.add(agent.Fine, "cosign", "this machine has joined a team, so a cosign needs a second person", "")
+		d.checkTeam(machine)
 	}
 }
 

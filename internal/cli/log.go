@@ -153,7 +153,9 @@ func writeLogLine(w io.Writer, e ledger.Entry) {
 		call = string(runes[:logCallSize-1]) + "…"
 	}
 	line := fmt.Sprintf("%6d  %s  %-10s  %-6s  %-8.8s  %s", e.Seq, e.Time.Local().Format(time.DateTime), e.Outcome, e.Tier, e.Run, call)
-	if e.By != "" {
+	if e.By != "" && e.Second != "" {
+		line += "  (" + e.By + ", then " + e.Second + ")"
+	} else if e.By != "" {
 		line += "  (" + e.By + ")"
 	}
 	fmt.Fprintln(w, safe.Line(line))
@@ -172,7 +174,7 @@ func (e shownEntry) String() string {
 	text := ""
 	for _, field := range [][2]string{
 		{"Entry", fmt.Sprint(e.Seq)}, {"Time", e.Time.Local().Format(time.RFC3339)}, {"Outcome", string(e.Outcome)}, {"Tier", e.Tier},
-		{"Reasons", e.Why}, {"Answer", signed}, {"Note", e.Note}, {"Source", e.Source}, {"Run", e.Run}, {"Folder", e.Dir},
+		{"Reasons", e.Why}, {"Answer", signed}, {"Second", e.Second}, {"Note", e.Note}, {"Source", e.Source}, {"Run", e.Run}, {"Folder", e.Dir},
 		{"Tool", e.Tool}, {"Call", e.Call},
 	} {
 		if field[1] != "" {
@@ -212,6 +214,8 @@ type chainReport struct {
 	Torn    int64  `json:"torn"`
 	Line    int64  `json:"line,omitempty"`
 	Problem string `json:"problem,omitempty"`
+
+	Anchors *anchoring `json:"anchors,omitempty"` // nil without a team
 }
 
 func (v chainReport) String() string {
@@ -222,17 +226,27 @@ func (v chainReport) String() string {
 	if v.Torn > 0 {
 		text += fmt.Sprintf("Lines that a killed writer left unfinished, and that nothing acted on: %d.\n", v.Torn)
 	}
-	return text
+	return text + v.Anchors.String()
 }
 
 func verifyLog(asJSON jsonFlag) error {
 	chain, err := userLedger().Verify()
+	var anchors *anchoring
+	if err == nil {
+		anchors, err = checkAnchors()
+	}
 	damage, damaged := errors.AsType[ledger.Damage](err)
 	if err != nil && !damaged {
 		return err
 	}
-	if err := asJSON.print(chainReport{1, !damaged, chain.Entries, chain.Head, chain.Torn, damage.Line, damage.Problem}); err != nil || !damaged {
+	if err := asJSON.print(chainReport{1, !damaged, chain.Entries, chain.Head, chain.Torn, damage.Line, damage.Problem, anchors}); err != nil {
 		return err
 	}
-	return exitError{code: 1}
+	switch {
+	case damaged:
+		return exitError{code: 1}
+	case anchors != nil && anchors.Unchecked != "":
+		return exitError{code: 2}
+	}
+	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -45,7 +46,7 @@ func testLyingServer(s *site) {
 	links := must(team.Call[[]approval.Link](s.Context(), s.laptop.Client, "/api/roster", nil))
 	own := must(team.NewKey())
 	added := approval.Change{Op: approval.AddPerson, Person: "server", Admin: true, Key: own.Key}
-	forged := append(links[:len(links):len(links)], approval.Link{Change: added, Signature: must(own.Sign(s.laptop.Roster.Statement(added)))})
+	forged := slices.Concat(links, []approval.Link{{Change: added, Signature: must(own.Sign(s.laptop.Roster.Statement(added)))}})
 	founded := []approval.Link{{Change: added, Signature: must(own.Sign(approval.Joining("", added)))}}
 
 	for _, test := range []struct {

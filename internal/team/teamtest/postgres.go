@@ -15,6 +15,8 @@ import (
 	"time"
 
 	_ "github.com/lib/pq" // registers "postgres"
+
+	"countersign/internal/agent/claude/claudetest"
 )
 
 // Need returns the first of some programs that is installed. Without one the test skips, or fails
@@ -26,10 +28,7 @@ func Need(t testing.TB, programs ...string) string {
 			return path
 		}
 	}
-	if os.Getenv("COUNTERSIGN_TEST_REQUIRE") == "1" {
-		t.Fatal("this test needs", programs[0])
-	}
-	t.Skip("this test needs", programs[0])
+	claudetest.Unavailable(t, "this test needs "+programs[0])
 	return ""
 }
 
