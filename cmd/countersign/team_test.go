@@ -112,6 +112,8 @@ func TestVerifyAcceptsExactlyWhatWasSigned(t *testing.T) {
 	p.start("git push origin :main").wantExit(1, "haven't signed")
 	p.sh("git -C ../remote.git update-ref refs/heads/main " + old)
 	p.start("git push origin HEAD~:main").wantExit(1, "used already")
+	p.sh("git -C ../remote.git symbolic-ref HEAD refs/heads/work")
+	p.start("git push origin main:work").wantExit(1, "haven't signed") // now that it is the default branch
 }
 
 func TestTeamCommandsNameTheirFaults(t *testing.T) {

@@ -71,14 +71,22 @@ func (v verification) run(ctx context.Context, args []string) error {
 		}
 		return verifyAll(ctx, verifier, []approval.Update{u}, &team.Memory{})
 	}
+	return v.hook(ctx, verifier)
+}
 
+func (v verification) hook(ctx context.Context, verifier team.Verifier) error {
 	updates, err := readUpdates(os.Stdin)
-	if updates = slices.DeleteFunc(updates, func(u approval.Update) bool { return !v.protects(u) }); err != nil || len(updates) == 0 {
+	if err != nil {
 		return err
 	}
-	dir, err := git.Repo{Dir: "."}.Run("rev-parse", "--absolute-git-dir")
+	repo := git.Repo{Dir: "."}
+	dir, err := repo.Run("rev-parse", "--absolute-git-dir")
 	if err != nil {
 		return fmt.Errorf("as a hook, verify runs in a repository: %w", err)
+	}
+	head, _ := repo.Run("symbolic-ref", "--quiet", "HEAD") // a detached one names no default branch
+	if updates = slices.DeleteFunc(updates, func(u approval.Update) bool { return u.Ref != head && !v.protects(u) }); len(updates) == 0 {
+		return nil
 	}
 	if len(v.repos) == 0 {
 		verifier.Repos = []string{git.RepoName(dir, "")}
