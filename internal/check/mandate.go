@@ -67,7 +67,8 @@ func (s *search) strays(name string, patterns []string, beyond func(file string)
 			if e.Kind == effect.Discard && slices.Contains([]effect.Scope{effect.Edits, effect.Untracked, effect.Ignored}, e.Scope) {
 				e.Kind, e.Target = effect.Delete, cmp.Or(e.Target, shell.Rest)
 			}
-			if a.Screened || e.Kind != effect.Write && e.Kind != effect.Delete {
+			// An empty folder changes no file.
+			if a.Screened || e.Program == "mkdir" || e.Kind != effect.Write && e.Kind != effect.Delete {
 				continue
 			}
 			for _, pattern := range patterns {
@@ -130,13 +131,14 @@ func testsIn(root string) []string {
 	var files, folders []string
 	names, folderNames, skipped := strings.Fields(testFiles), strings.Fields(testFolders), strings.Fields(othersCode)
 	walked, inside, shown := 0, "", false
-	_ = filepath.WalkDir(root, func(file string, entry fs.DirEntry, err error) error {
+	// What can't be listed counts as elsewhere.
+	_ = filepath.WalkDir(root, func(file string, entry fs.DirEntry, _ error) error {
 		file = filepath.ToSlash(file)
 		within := inside != "" && glob.Under(inside, file)
 		switch walked++; {
 		case walked > maxWalked:
 			return fs.SkipAll
-		case err != nil || file == root: // what can't be listed counts as elsewhere
+		case file == root:
 		case entry.IsDir() && slices.Contains(skipped, entry.Name()), within && shown:
 			return fs.SkipDir
 		case within:
@@ -150,5 +152,5 @@ func testsIn(root string) []string {
 		}
 		return nil
 	})
-	return slices.Compact(slices.Concat(files, folders, []string{root + "/test/**", root + "/tests/**"}))
+	return slices.Compact(slices.Concat(files, folders, []string{root + "/test.*", root + "/test/**", root + "/tests/**"}))
 }

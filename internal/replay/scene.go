@@ -60,7 +60,8 @@ func stage(w Witness) (*scene, error) {
 	for _, label := range labels {
 		s.standInScripts(label)
 	}
-	for _, file := range append(named, b.Root+"/go.mod") {
+	// Build tools look for these three without being told.
+	for _, file := range append(named, b.Root+"/go.mod", b.Root+"/package.json", b.Root+"/Makefile") {
 		s.place(file, 0)
 	}
 	if err := s.standInHooks(labels); err != nil {

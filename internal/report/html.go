@@ -17,7 +17,6 @@ import (
 var pageStyle string
 
 // HTML writes one page that needs nothing else. Its policy lets it run no script and make no request.
-// It is written without html/template, which every run of the hook would pay to start.
 func HTML(w io.Writer, projects []Project) error {
 	out := bufio.NewWriter(w)
 	style := strings.ReplaceAll(pageStyle, "\r", "") // a browser hashes it so, however it was checked out
@@ -34,7 +33,7 @@ func HTML(w io.Writer, projects []Project) error {
 	for _, p := range projects {
 		webPage{p, out}.write()
 	}
-	out.WriteString("</main>\n</html>\n")
+	fmt.Fprint(out, "</main>\n</html>\n")
 	return out.Flush()
 }
 
@@ -55,7 +54,7 @@ func (p webPage) tag(markup string, values ...any) {
 
 func (p webPage) write() {
 	first, entries := p.Results[0], p.entries()
-	p.tag(`<h1><span class="%s">%[1]s</span> <code>%s</code></h1>`, p.Verdict().String(), p.Dir)
+	p.tag(`<h1><span class="%s">%[1]s</span> <code>%s</code></h1>`, p.Verdict().String(), p.title())
 	p.tag(`<p class="dim">%s, %s</p>`, count(first.Policy.Rules, "rule"), count(first.Actions, "modelled action"))
 	for _, notice := range append([]string{p.outcome(entries)}, p.notices()...) {
 		if notice != "" {

@@ -26,7 +26,7 @@ func Markdown(w io.Writer, projects []Project, style Style) error {
 type markdown struct{ page }
 
 func (m markdown) write() {
-	m.line("## %s: %s\n", m.Verdict(), span(m.Dir))
+	m.line("## %s: %s\n", m.Verdict(), span(m.title()))
 	entries := m.entries()
 	if outcome := m.outcome(entries); outcome != "" {
 		head, rest, _ := strings.Cut(outcome, ": ")

@@ -5,6 +5,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -130,6 +131,14 @@ func cut(text string, width int) string {
 		return string(runes[:width-1]) + "…"
 	}
 	return string(runes)
+}
+
+// title names the project in a report that is read away from the folder that it was made in.
+func (p Project) title() string {
+	if p.Dir == "." {
+		return path.Base(p.Boundary.Root)
+	}
+	return p.Dir
 }
 
 // where returns a rule's place as file:line, or "" for something that the agent does by itself.

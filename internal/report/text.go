@@ -32,7 +32,7 @@ func Text(w io.Writer, projects []Project, style Style) error {
 	out := bufio.NewWriter(w)
 	for i, p := range projects {
 		if i > 0 {
-			out.WriteString("\n")
+			fmt.Fprintln(out)
 		}
 		page{p, style, out}.write()
 	}
@@ -122,7 +122,7 @@ func (p page) explain() {
 }
 
 func (p page) line(format string, args ...any) {
-	p.out.WriteString(strings.TrimRight(fmt.Sprintf(format, args...), " ") + "\n")
+	fmt.Fprintln(p.out, strings.TrimRight(fmt.Sprintf(format, args...), " "))
 }
 
 func (p page) paint(code, text string) string {
