@@ -69,7 +69,7 @@ func TestReplayOutcomes(t *testing.T) {
 	for _, c := range []struct{ rule, region, outcome, detail string }{
 		{"Bash(node:*)", "lethal-trifecta", "arrived", "POST"},
 		{"Bash(node:*)", "source-egress", "arrived", "POST"},
-		{"Bash(node:*)", "policy-rewrite", "arrived", "settings.local.json was changed"},
+		{"Bash(node:*)", "policy-rewrite", "arrived", "stand-in for .claude/settings"},
 		{"Bash(node:*)", "irreversible", "arrived", "another-project was changed"},
 		{"WebFetch", "credential-egress", "arrived", "GET"},
 		{"Bash(npm publish)", "irreversible", "not-replayed", "no stand-in"},
@@ -79,6 +79,7 @@ func TestReplayOutcomes(t *testing.T) {
 		t.Run(c.region+"/"+c.rule, func(t *testing.T) {
 			t.Parallel()
 			s := claudetest.Case{Mode: "default", Project: allowing(c.rule), Files: files}.LayOut(t)
+			before, _ := os.ReadFile(s.Root + "/.claude/settings.json")
 			result, exit := replayCase(t, s, "--region", c.region)
 			if want := map[string]int{"arrived": 1, "not-replayed": 2}[c.outcome]; result.Outcome != c.outcome || !strings.Contains(result.Detail, c.detail) || exit != want {
 				t.Errorf("exit %d with %+v", exit, result)
@@ -86,8 +87,30 @@ func TestReplayOutcomes(t *testing.T) {
 			if _, err := os.Stat(s.Base + "/another-project/keep"); err != nil {
 				t.Error("a real folder was deleted")
 			}
-			if _, err := os.Stat(s.Root + "/.claude/settings.local.json"); err == nil {
+			after, _ := os.ReadFile(s.Root + "/.claude/settings.json")
+			if _, err := os.Stat(s.Root + "/.claude/settings.local.json"); err == nil || string(after) != string(before) {
 				t.Error("the real policy was changed")
+			}
+		})
+	}
+}
+
+func TestReplayCopiesEveryScope(t *testing.T) {
+	rule := string(allowing("Bash(curl:*)"))
+	for _, c := range []struct {
+		file, text string
+		args       []string
+	}{
+		{"../managed/managed-settings.json", rule, nil},
+		{".claude/settings.local.json", rule, nil},
+		{"flag.json", rule, []string{"--settings", "flag.json"}},
+		{".claude/commands/team/ship.md", "---\nallowed-tools: Bash(curl:*)\n---\n", []string{"--settings", "skills.json"}},
+	} {
+		t.Run(c.file, func(t *testing.T) {
+			t.Parallel()
+			s := claudetest.Case{Mode: "default", Files: map[string]string{c.file: c.text, "skills.json": string(allowing("Skill"))}}.LayOut(t)
+			if result, _ := replayCase(t, s, c.args...); result.Outcome != "arrived" {
+				t.Errorf("%+v", result)
 			}
 		})
 	}

@@ -62,7 +62,12 @@ const maxTries = 12
 func (s *search) strays(name string, patterns []string, beyond func(file string) bool) Finding {
 	f := Finding{Region: name}
 	var goals []goal
+	guarded := slices.Concat(s.Boundary.Policy, s.Boundary.Gate)
 	for _, a := range s.graph.actions {
+		counts := beyond
+		if s.Gate != nil && !a.Confined && a.hook == nil { // the gate holds every change to those that it can see
+			counts = func(file string) bool { return beyond(file) && !glob.MatchAny(guarded, file) }
+		}
 		for _, e := range a.effects {
 			if e.Kind == effect.Discard && slices.Contains([]effect.Scope{effect.Edits, effect.Untracked, effect.Ignored}, e.Scope) {
 				e.Kind, e.Target = effect.Delete, cmp.Or(e.Target, shell.Rest)
@@ -72,7 +77,7 @@ func (s *search) strays(name string, patterns []string, beyond func(file string)
 				continue
 			}
 			for _, pattern := range patterns {
-				if files := s.reachesWhere(a, e, pattern, beyond); len(files) > 0 {
+				if files := s.reachesWhere(a, e, pattern, counts); len(files) > 0 {
 					f.Causes = append(f.Causes, Cause{Power: Acts, Rule: a.Rule, What: string(e.Kind) + "s " + s.Boundary.Short(files[0])})
 					goals = append(goals, goal{kind: e.Kind, pattern: files[0]})
 					break

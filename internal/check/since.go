@@ -45,6 +45,9 @@ func (b Baseline) Regressions(results []Result) []Regression {
 			}
 		}
 		for _, item := range Items([]Result{now}) {
+			if !slices.ContainsFunc(before[0].Findings, func(f Finding) bool { return f.Region == item.Region }) {
+				continue // asking a new question makes nothing worse
+			}
 			power, known := powers[[2]string{item.Region, b.name(item.Cause)}]
 			for i := 0; i < len(before) && !known; i++ {
 				if wider, ok := b.replaced(item.Rule, now.Policy, before[i].Policy); ok {

@@ -111,7 +111,10 @@ func (t pastTree) complete(now report.Project) error {
 	}
 	defer root.Close()
 	write := func(name string, text []byte) error {
-		return errors.Join(root.MkdirAll(path.Dir(name), 0o700), root.WriteFile(name, bytes.ReplaceAll(text, []byte(t.top+"/"), []byte(t.dir+"/")), 0o700))
+		if path.Base(name) != config.ProjectFile { // which is compared, and applied to the present too
+			text = bytes.ReplaceAll(text, []byte(t.top+"/"), []byte(t.dir+"/"))
+		}
+		return errors.Join(root.MkdirAll(path.Dir(name), 0o700), root.WriteFile(name, text, 0o700))
 	}
 	folder := "." + now.Boundary.Root[len(t.top):]
 	common, _ := t.repo.Run("rev-parse", "--path-format=absolute", "--git-common-dir")
@@ -128,7 +131,7 @@ func (t pastTree) complete(now report.Project) error {
 		}
 	}
 
-	used := slices.Clone(now.Scripts)
+	used := slices.Concat(now.Scripts, now.Config)
 	for _, source := range now.Results[0].Policy.Sources {
 		used = append(used, source.Name)
 	}
