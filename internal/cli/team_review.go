@@ -102,7 +102,7 @@ func (t *teamInbox) reviewOne(ctx context.Context, id string) error {
 			safe.Line(u.Ref), safe.Line(u.Repo), safe.Line(cmp.Or(u.Old, "nothing")), safe.Line(cmp.Or(u.New, "nothing")))
 	}
 	if d.Earlier != nil {
-		fmt.Fprintf(&page, "\nAn identical call was refused earlier: %s\n", safe.Line(d.Earlier.Note()))
+		fmt.Fprintf(&page, "\nThis was refused earlier: %s\n", safe.Line(d.Earlier.Note()))
 	}
 	answer, err := askSecond(ctx, page.String(), safe.Text(r.Diff), d.Prompts)
 	if err != nil {

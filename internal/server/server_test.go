@@ -75,7 +75,7 @@ func testRefusal(s *site) {
 		s.Fatalf("%+v", second)
 	}
 	c.Request = "again"
-	s.wantPage("/requests/"+s.submit(c).ID, "An identical call was refused earlier: reviewer says")
+	s.wantPage("/requests/"+s.submit(c).ID, "This was refused earlier: reviewer says")
 	s.wantPage("/history", "Refused by reviewer", ">0%")
 }
 

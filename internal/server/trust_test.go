@@ -108,6 +108,7 @@ func testVerifier(s *site) {
 	s.want(verify(signed), 0, "haven't signed")
 
 	q := s.submit(teamtest.Case("git push", signed))
+	s.wantPage("/requests/"+q.ID, "This was refused earlier: reviewer declined") // though its digest is another
 	s.want(s.post(link.Client, "/api/requests/"+q.ID+"/decision", teamtest.Approval()), http.StatusForbidden, "verifier's token")
 	s.want(s.post(link.Client, "/api/requests/"+q.ID, nil), http.StatusForbidden, "verifier's token")
 	must(s.reviewer.Decide(s.Context(), q, teamtest.Approval()))

@@ -88,7 +88,7 @@ type Detail struct {
 	First   approval.Signature `json:"first"`
 	Record  string             `json:"record"`
 	Prompts []string           `json:"prompts"`
-	// Earlier is the last refusal of an identical call.
+	// Earlier is the last refusal of an identical call, or of the same push.
 	Earlier *Decision `json:"earlier,omitempty"`
 }
 

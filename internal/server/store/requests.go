@@ -71,9 +71,11 @@ func (q Queries) History(ctx context.Context, before int64, limit int) ([]Reques
 	return q.requests(ctx, "NOT ("+waiting+") AND r.tick < $2 ORDER BY r.tick DESC LIMIT $3", time.Now().Unix(), before, limit)
 }
 
-// RefusedBefore returns the last refusal of a call identical to r, from before it.
+// RefusedBefore returns the last refusal from before r of an identical call, or of the same push however spelt.
 func (q Queries) RefusedBefore(ctx context.Context, r Request) (Request, error) {
-	return one(q.requests(ctx, "r.digest = $1 AND d.outcome <> $2 AND r.tick < $3 ORDER BY r.tick DESC LIMIT 1", r.Digest, team.Approved, r.Tick))
+	return one(q.requests(ctx, `r.id IN (SELECT id FROM requests WHERE digest = $1 UNION
+		SELECT theirs.request FROM updates ours JOIN updates theirs USING (ref, new_commit) WHERE ours.request = $2 AND new_commit <> '')
+		AND d.outcome <> $3 AND r.tick < $4 ORDER BY r.tick DESC LIMIT 1`, r.Digest, r.ID, team.Approved, r.Tick))
 }
 
 // Approved returns the latest approved requests that move a ref to a commit.
