@@ -351,6 +351,7 @@ func BenchmarkTranscripts(b *testing.B) {
 					if runtime.GOOS == "darwin" {
 						peak /= 1e3
 					}
+					b.ReportMetric((cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds(), "cpu-s")
 					if b.ReportMetric(peak, "peak-MB"); peak > 100 {
 						b.Errorf("it took %.0f MB", peak)
 					}

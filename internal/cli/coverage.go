@@ -164,7 +164,7 @@ func (r coverageReport) lines(p *project, verbose bool) []string {
 		"The gate would have", row("held", r.Held, counts(r.Tiers)),
 	}
 	if r.Held > 0 {
-		lines = append(lines, row("held with no prompt due", r.HeldUnasked, ""), "  for: "+counts(r.Reasons))
+		lines = append(lines, row("  of those, new stops", r.HeldUnasked, "the agent would have neither asked nor denied"), "  for: "+counts(r.Reasons))
 	}
 	commonest := func(title string, calls []coverage.Count) {
 		if len(calls) > 0 {

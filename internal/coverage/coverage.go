@@ -197,7 +197,9 @@ func (r *replay) name(tool string, call effect.Call) string {
 	case effect.Shell, effect.OtherShell:
 		detail = strings.TrimSpace(call.Command)
 	case effect.ReadFile, effect.WriteFile:
-		detail = r.Boundary.Short(path.Dir(call.Path) + "/*")
+		if detail = r.Boundary.Short(path.Dir(call.Path) + "/*"); detail == "*" {
+			detail = "./*"
+		}
 	case effect.Fetch:
 		detail = boundary.Host(call.URL)
 	}

@@ -100,7 +100,7 @@ func sight(names map[string]*sighting, name, where string) {
 		return
 	}
 	if names[name] == nil && len(names) < maxDistinct {
-		names[strings.Clone(name)] = &sighting{where: where}
+		names[strings.Clone(name)] = &sighting{where: strings.Clone(where)}
 	}
 	if seen := names[name]; seen != nil {
 		seen.count++

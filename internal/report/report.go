@@ -60,6 +60,10 @@ func meaning(region string) string {
 		return "change its own permissions, its hooks or this gate"
 	case "irreversible":
 		return "do what can't be taken back"
+	case "infrastructure-edit":
+		return "edit or delete protected infrastructure"
+	case "production-change":
+		return "change a production target"
 	}
 	switch mandate := strings.HasPrefix(region, check.MandatePrefix); {
 	case mandate && strings.HasSuffix(region, "/policy"):
