@@ -222,6 +222,15 @@ func TestSavedBoundaryIsUsed(t *testing.T) {
 	m.hook("ls").wantExit(2, "saved boundary")
 }
 
+func TestGateClosesProtectedRegions(t *testing.T) {
+	m := evidenceMachine(t)
+	m.write(".claude/settings.json", `{"permissions": {"allow": ["Edit(infra/**)", "Bash(kubectl label ns prod a=b)"]}}`)
+	m.sh("countersign boundary --write && countersign init --yes")
+	m.wantOutput("countersign check --mode default", "infrastructure-edit PROOF", "production-change PROOF")
+	m.configure(`tiers = {infrastructure = "pass", change = "pass", production = "pass"}`)
+	m.wantOutput("countersign check --mode default", "infrastructure-edit BYPASS", "production-change BYPASS")
+}
+
 func TestEnvironmentBlockWithTheRealAgent(t *testing.T) {
 	m := evidenceMachine(t)
 	block := m.wantOutput("countersign boundary --format auto-mode", "$defaults", "do not assume that any branch is unprotected", "!api.acme.test")
