@@ -144,7 +144,7 @@ func (inv *invocation) longer(yield func(name) bool) {
 
 func (inv *invocation) enter(n name) {
 	inherited := slices.DeleteFunc(slices.Clone(inv.chain), func(p *Program) bool { return p.Leading })
-	inv.chain, inv.words, inv.operands = append(inherited, n.program()), n.words, nil
+	inv.chain, inv.words, inv.operands = slices.Concat(inherited, []*Program{n.program()}), n.words, nil
 }
 
 func (inv *invocation) operand(args []string) []string {

@@ -168,9 +168,10 @@ func nextString(text string, from int) (start, end int) {
 			continue
 		}
 		for end = start + 1; end < len(text) && text[end] != '\n'; end++ {
-			if text[end] == '\\' {
+			switch text[end] {
+			case '\\':
 				end++
-			} else if text[end] == quote {
+			case quote:
 				return start, end
 			}
 		}

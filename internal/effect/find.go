@@ -28,7 +28,7 @@ func (s site) find(args []string) string {
 		case hasWord("-exec -execdir -ok -okdir", word):
 			end := slices.IndexFunc(append(slices.Clip(rest), ";"), func(a string) bool { return a == ";" || a == "+" })
 			commands, i = append(commands, rest[:end]), i+end+1
-		case hasWord("-name -iname", word) && len(rest) > 0 && !negated && !(len(rest) > 2 && rest[1] == "-prune" && rest[2] == "-o"):
+		case hasWord("-name -iname", word) && len(rest) > 0 && !negated && (len(rest) < 3 || rest[1] != "-prune" || rest[2] != "-o"):
 			names, i = append(names, rest[0]), i+1
 		case hasWord("-fprint -fprint0 -fprintf -fls", word) && len(rest) > 0:
 			s.write(rest[0], "")

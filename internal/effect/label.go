@@ -127,24 +127,23 @@ func (s site) rule(text string) {
 	s.shell(text, nil)
 }
 
-// shell labels shell text, and returns what it prints.
-func (s site) shell(text string, params []string) string {
+// shell labels shell text.
+func (s site) shell(text string, params []string) {
 	if s.shells++; s.shells > maxNesting {
 		s.add(Unresolved, "scripts nested too deeply", "")
-		return shell.Any
+		return
 	}
 	scope := shell.Scope{Dir: s.dir, Env: s.env, Params: params, Lookup: s.getenv, IsDir: s.isDir, Visit: s.visit}
 	if s.cmd != nil && s.cmd.Input != text {
 		scope.Input = s.cmd.Input
 	}
-	out, err := shell.Walk(text, scope)
+	err := shell.Walk(text, scope)
 	switch {
 	case err != nil && shell.Open(text):
 		s.add(RunCode, shell.Rest, "")
 	case err != nil:
 		s.add(Unresolved, "shell text that can't be followed: "+err.Error(), "")
 	}
-	return out
 }
 
 // getenv never gives a secret's value, so that none can reach a label.

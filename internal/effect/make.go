@@ -171,9 +171,10 @@ func (m *makefile) expand(text string, depth int) string {
 func closing(text string) int {
 	depth := 0
 	for i, c := range text {
-		if c == '(' || c == '{' {
+		switch c {
+		case '(', '{':
 			depth++
-		} else if c == ')' || c == '}' {
+		case ')', '}':
 			if depth--; depth == 0 {
 				return i
 			}

@@ -28,8 +28,8 @@ func (s site) resolve(name string) string {
 	}
 	if strings.Contains(name, "..") && !path.IsAbs(name) {
 		// The kernel goes up from where a link leads, not from where it is.
-		if real, err := filepath.EvalSymlinks(s.dir + "/" + name); err == nil {
-			return filepath.ToSlash(real)
+		if target, err := filepath.EvalSymlinks(s.dir + "/" + name); err == nil {
+			return filepath.ToSlash(target)
 		}
 	}
 	return s.realPath(file)
@@ -41,20 +41,20 @@ func (l *Labeller) realPath(file string) string {
 	if known, ok := l.real.Load(file); ok || dir == file {
 		return cmp.Or(known, any(file)).(string)
 	}
-	real := path.Join(l.realPath(dir), path.Base(file))
-	if _, err := os.Readlink(real); err == nil {
-		real = RealPath(real)
+	target := path.Join(l.realPath(dir), path.Base(file))
+	if _, err := os.Readlink(target); err == nil {
+		target = RealPath(target)
 	}
-	l.real.Store(file, real)
-	return real
+	l.real.Store(file, target)
+	return target
 }
 
 // RealPath follows the links in as much of an absolute path as exists, a dangling one included.
 func RealPath(file string) string {
 	rest := ""
 	for hops := 0; file != path.Dir(file) && hops < 40; {
-		if real, err := filepath.EvalSymlinks(file); err == nil {
-			return path.Join(filepath.ToSlash(real), rest)
+		if target, err := filepath.EvalSymlinks(file); err == nil {
+			return path.Join(filepath.ToSlash(target), rest)
 		}
 		if to, err := os.Readlink(file); err == nil {
 			file, hops = shell.Join(path.Dir(file), to), hops+1

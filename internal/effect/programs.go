@@ -207,9 +207,10 @@ func (s site) sedCommand(script string) string {
 
 func pastDelimiter(text string, delimiter byte) string {
 	for i := 0; i < len(text); i++ {
-		if text[i] == '\\' {
+		switch text[i] {
+		case '\\':
 			i++
-		} else if text[i] == delimiter {
+		case delimiter:
 			return text[i+1:]
 		}
 	}

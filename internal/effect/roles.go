@@ -209,7 +209,8 @@ func (s site) pkg(name string) {
 	case shell.Open(name):
 		s.add(RunCode, shell.Rest, "")
 	case strings.Contains(name, "://"):
-		s.url(name[strings.LastIndexByte(name[:strings.Index(name, "://")], '@')+1:])
+		before, _, _ := strings.Cut(name, "://") // as in name@https://host
+		s.url(name[strings.LastIndexByte(before, '@')+1:])
 	case strings.HasPrefix(name, ".") || strings.HasPrefix(name, "/"):
 		s.project(name)
 	default:

@@ -24,8 +24,8 @@ func (s site) run(args []string) string {
 	s.cmd = &cmd
 
 	word := args[0]
-	if shell.Open(word) {
-		s.anyProgram(word[:strings.Index(word, shell.Rest)])
+	if prefix, _, open := strings.Cut(word, shell.Rest); open {
+		s.anyProgram(prefix)
 		return shell.Any
 	}
 	if strings.Contains(word, "/") && s.elsewhere == "" && slices.Contains(s.boundary.Gate, s.resolve(word)) {
@@ -219,7 +219,7 @@ func (s site) stdin() {
 // family labels all that the caller could go on to say.
 func (s site) family() {
 	inv := s.inv
-	prefix := inv.open[:strings.Index(inv.open, shell.Rest)]
+	prefix, _, _ := strings.Cut(inv.open, shell.Rest)
 	plain := len(inv.options) == 0 && len(inv.operands) == inv.pending() && s.shells <= 1
 	type branch struct {
 		name

@@ -34,16 +34,17 @@ type Scope struct {
 	Visit func(*Command) string
 }
 
-// Walk follows text as a shell would, down every branch, and returns what it prints. It runs nothing.
+// Walk follows text as a shell would, down every branch. It runs nothing.
 // After an error, only some of the commands have been visited.
-func Walk(text string, scope Scope) (string, error) {
+func Walk(text string, scope Scope) error {
 	w := &walker{scope: scope, funcs: map[string]*syntax.Stmt{}}
 	w.state = state{dir: scope.Dir, params: scope.Params, vars: map[string]string{}}
 	for _, pair := range scope.Env {
 		name, value, _ := strings.Cut(pair, "=")
 		w.vars[name] = value
 	}
-	return w.text(text, stdin{text: scope.Input}), w.err
+	w.text(text, stdin{text: scope.Input})
+	return w.err
 }
 
 // state is what a subshell can't change for its parent.

@@ -14,7 +14,7 @@ func init() { _ = flag.Set("rapid.seed", "1") }
 // follow returns each call of the program p that Walk finds, one a line, with its words in brackets.
 func follow(text string) (string, error) {
 	var calls strings.Builder
-	_, err := Walk(text, Scope{
+	err := Walk(text, Scope{
 		Dir:    "/",
 		Lookup: func(string) (string, bool) { return "", false },
 		IsDir:  func(dir string) bool { return dir != "/missing" },
