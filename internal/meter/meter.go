@@ -1,4 +1,4 @@
-// Package meter says which hosts a run has contacted.
+// Package meter says which hosts a run has contacted: it is a proxy, and it reads other proxies' logs.
 package meter
 
 // Traffic is what a run has contacted. Its zero value means that nothing was watching.
@@ -8,6 +8,8 @@ type Traffic struct {
 	Hosts  []Host // in order of name
 	// Unknown is why Hosts may not be all of them. Only when it is empty does an empty list mean "no hosts".
 	Unknown string
+	// Flows has more on each host that went through our own proxy.
+	Flows map[string]Flow
 }
 
 // Host counts the requests to one host, by how they ended.

@@ -1,0 +1,95 @@
+package meter
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// maxTallied bounds the hosts of one run. Past it, new ones are refused, since they couldn't be shown.
+const maxTallied = 10_000
+
+// Flow is what only our own proxy can say of a host.
+type Flow struct {
+	First    time.Time `json:"first"`
+	Last     time.Time `json:"last"` // of the latest request
+	Sent     int64     `json:"sent"`
+	Received int64     `json:"received"`
+	Open     int64     `json:"open,omitempty"` // connections
+	// Expected means that the run opened the host by itself, as it does the agent's model.
+	Expected bool `json:"expected,omitempty"`
+}
+
+// Add returns the hosts of both. They are two views of one run, so of two counts the larger stands.
+func (t Traffic) Add(more Traffic) Traffic {
+	t.Hosts = slices.Clone(t.Hosts)
+	for _, h := range more.Hosts {
+		i, found := slices.BinarySearchFunc(t.Hosts, h.Name, func(have Host, name string) int { return strings.Compare(have.Name, name) })
+		if !found {
+			t.Hosts = slices.Insert(t.Hosts, i, h)
+		}
+		have := &t.Hosts[i]
+		have.Reached, have.Blocked, have.Failed = max(have.Reached, h.Reached), max(have.Blocked, h.Blocked), max(have.Failed, h.Failed)
+	}
+	if t.Unknown != "" && more.Unknown != "" {
+		t.Unknown += "; "
+	}
+	t.Unknown += more.Unknown
+	return t
+}
+
+// tally counts one host. The proxy's lock guards all but the atomic fields.
+type tally struct {
+	host                 Host
+	first, last          time.Time
+	sent, received, open atomic.Int64
+}
+
+type tallies struct {
+	mu    sync.Mutex
+	hosts map[string]*tally
+}
+
+// of returns a host's tally, or nil if there is no room for it.
+func (ts *tallies) of(name string) *tally {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	t, now := ts.hosts[name], time.Now()
+	if t == nil {
+		if len(ts.hosts) >= maxTallied {
+			return nil
+		}
+		if ts.hosts == nil {
+			ts.hosts = map[string]*tally{}
+		}
+		t = &tally{host: Host{Name: name}, first: now}
+		ts.hosts[name] = t
+	}
+	t.last = now
+	return t
+}
+
+// count adds one to a counter of a tally's host, and reports whether it is the first.
+func (ts *tallies) count(counter *int) bool {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	*counter++
+	return *counter == 1
+}
+
+// Traffic returns what has been contacted so far. A host that is still held isn't part of that.
+func (p *Proxy) Traffic() Traffic {
+	p.tallies.mu.Lock()
+	defer p.tallies.mu.Unlock()
+	traffic := Traffic{Source: "this run's proxy", Flows: map[string]Flow{}}
+	for _, name := range slices.Sorted(maps.Keys(p.tallies.hosts)) {
+		if t := p.tallies.hosts[name]; t.host.Count() > 0 {
+			traffic.Hosts = append(traffic.Hosts, t.host)
+			traffic.Flows[name] = Flow{First: t.first, Last: t.last, Sent: t.sent.Load(), Received: t.received.Load(), Open: t.open.Load()}
+		}
+	}
+	return traffic
+}

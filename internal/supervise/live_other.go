@@ -1,0 +1,6 @@
+//go:build !unix
+
+package supervise
+
+// Stop has nothing to end, since no run starts on this system.
+func (Live) Stop() []string { return nil }

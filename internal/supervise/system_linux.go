@@ -1,0 +1,75 @@
+package supervise
+
+import (
+	"errors"
+	"os"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// adopt makes this process the parent of its descendants' orphans.
+func adopt() error { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
+
+// shield keeps other processes out of this one's memory and descriptors.
+func shield() error { return unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0) }
+
+func procFile(pid int, name string) string {
+	text, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/" + name) // it may have ended, or be another user's
+	return string(text)
+}
+
+func processes() (table []process) {
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil {
+			continue
+		}
+		stat := procFile(pid, "stat")
+		start, end := strings.IndexByte(stat, '('), strings.LastIndexByte(stat, ')')
+		const state, parent, threads = 0, 1, 17
+		// A process whose first thread has ended looks like a zombie while its others run.
+		if fields := strings.Fields(stat[end+1:]); start >= 0 && len(fields) > threads && (fields[state] != "Z" || fields[threads] != "1") {
+			ppid, _ := strconv.Atoi(fields[parent])
+			table = append(table, process{pid, ppid, stat[start+1 : end]})
+		}
+	}
+	return table
+}
+
+// environment has a NUL on each side of each variable.
+func environment(pid int) string { return "\x00" + procFile(pid, "environ") }
+
+// known returns our id for the child of parent that its own namespace knows as inner, or 0.
+func known(parent, inner int) int {
+	for _, p := range processes() {
+		if p.parent != parent {
+			continue
+		}
+		_, ids, _ := strings.Cut(procFile(p.pid, "status"), "\nNSpid:")
+		if ids, _, _ = strings.Cut(ids, "\n"); strings.HasSuffix(ids, "\t"+strconv.Itoa(inner)) {
+			return p.pid
+		}
+	}
+	return 0
+}
+
+// MadeBy reports whether file is one end of a pair of sockets that a process made. Unlike a pipe's,
+// the other end can't be opened through /proc, so only that process, or one that it gave it to, has it.
+func MadeBy(file *os.File, pid int) bool {
+	raw, err := file.SyscallConn()
+	if err != nil {
+		return false
+	}
+	var peer *unix.Ucred
+	var address unix.Sockaddr
+	var noPeer, noAddress error
+	err = raw.Control(func(fd uintptr) {
+		peer, noPeer = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
+		address, noAddress = unix.Getpeername(int(fd))
+	})
+	named, ok := address.(*unix.SockaddrUnix)
+	return errors.Join(err, noPeer, noAddress) == nil && ok && len(named.Name) <= 1 && pid > 0 && int(peer.Pid) == pid
+}

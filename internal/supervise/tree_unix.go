@@ -1,0 +1,169 @@
+//go:build unix
+
+package supervise
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"os/signal"
+	"strconv"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"countersign/internal/confine"
+)
+
+// Tree is the supervisor's hold on a run's processes.
+type Tree struct {
+	name    string
+	cmd     *exec.Cmd
+	keeper  int
+	control *net.UnixConn
+	news    *json.Decoder
+	signals chan os.Signal
+	ignored []syscall.Signal
+
+	mu      sync.Mutex // for sockets
+	sockets *net.UnixConn
+}
+
+// Start starts the keeper of a run, whose command line is keeper, and returns when that is ready.
+// Bubblewrap, if not nil, is the command line that confines it. The caller's goroutine must stay
+// locked to its thread, since bubblewrap ends with the thread that started it.
+func Start(name string, bubblewrap, keeper []string) (*Tree, error) {
+	if err := adopt(); err != nil {
+		return nil, err
+	}
+	control, theirControl, err := pair()
+	if err != nil {
+		return nil, err
+	}
+	sockets, theirSockets, err := pair()
+	if err != nil {
+		return nil, err
+	}
+	t := &Tree{name: name, control: control, sockets: sockets, news: json.NewDecoder(control), signals: make(chan os.Signal, 16)}
+	files, argv := []*os.File{theirControl, theirSockets}, keeper
+	if bubblewrap != nil {
+		filter, err := filterFile()
+		if err != nil {
+			return nil, err
+		}
+		files, argv = append(files, filter), append(append(bubblewrap, "--seccomp", strconv.Itoa(filterFD), "--"), keeper...)
+	}
+	t.cmd = exec.Command(argv[0], argv[1:]...)
+	t.cmd.Stdin, t.cmd.Stdout, t.cmd.Stderr, t.cmd.ExtraFiles = os.Stdin, os.Stdout, os.Stderr, files
+	t.cmd.Env = append(os.Environ(), RunVariable+"="+name)
+
+	// Bubblewrap inherits these as ignored, or Ctrl-C would end it and the run.
+	caught := []os.Signal{unix.SIGCONT}
+	for _, s := range relayed() {
+		if signal.Ignored(s) {
+			t.ignored = append(t.ignored, s.(syscall.Signal))
+		} else {
+			caught = append(caught, s)
+		}
+	}
+	signal.Ignore(relayed()...)
+	err = t.cmd.Start()
+	signal.Notify(t.signals, caught...)
+	for _, file := range files {
+		file.Close()
+	}
+	if err != nil {
+		return nil, err
+	}
+	if t.news.Decode(new(news)) != nil {
+		return nil, fmt.Errorf("%s ended early (%w)", argv[0], errors.Join(t.cmd.Wait()))
+	}
+	if t.keeper = t.cmd.Process.Pid; bubblewrap != nil {
+		t.keeper = known(t.keeper, 1)
+	}
+	return t, nil
+}
+
+func filterFile() (*os.File, error) {
+	filter, err := confine.Filter()
+	if err != nil {
+		return nil, err
+	}
+	r, w, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer w.Close()
+	_, err = w.Write(filter)
+	return r, err
+}
+
+// Run starts the command, and returns its process id. That is 0 if it has ended already.
+func (t *Tree) Run(c Command) (int, error) {
+	var n news
+	if err := errors.Join(json.NewEncoder(t.control).Encode(order{Command: &c, Ignored: t.ignored}), t.news.Decode(&n)); err != nil {
+		return 0, err
+	}
+	if n.Failed != "" {
+		return 0, errors.New(n.Failed)
+	}
+	return known(t.keeper, n.Started), nil
+}
+
+// Wait passes signals on until the command ends, and returns how it did. It returns nil if the keeper
+// is gone, or if over, which it calls at each tick and when this process is continued, says so.
+func (t *Tree) Wait(tick <-chan struct{}, over func() bool) *syscall.WaitStatus {
+	heard := make(chan news, 1)
+	go func() {
+		defer close(heard)
+		for n := (news{}); t.news.Decode(&n) == nil; n = (news{}) {
+			heard <- n
+		}
+	}()
+	for suspended := false; ; {
+		select {
+		case n, ok := <-heard:
+			if !ok || n.Ended != nil {
+				return n.Ended
+			}
+			if suspended = true; foreground() { // the shell must see its job stop
+				_ = unix.Kill(os.Getpid(), unix.SIGSTOP)
+			}
+		case s := <-t.signals:
+			switch {
+			case s == unix.SIGCONT && over():
+				return nil
+			case s == unix.SIGCONT && !suspended:
+			case (s == unix.SIGINT || s == unix.SIGQUIT || s == unix.SIGTSTP) && foreground(): // the terminal sent it to the command too
+			default:
+				suspended = suspended && s != unix.SIGCONT
+				_ = json.NewEncoder(t.control).Encode(order{Signal: s.(syscall.Signal)})
+			}
+		case <-tick:
+			if over() {
+				return nil
+			}
+		}
+	}
+}
+
+// foreground reports whether this process's group has the terminal.
+func foreground() bool {
+	tty, err := os.Open("/dev/tty")
+	if err != nil {
+		return false
+	}
+	defer tty.Close()
+	group, err := unix.IoctlGetInt(int(tty.Fd()), unix.TIOCGPGRP)
+	return err == nil && group == syscall.Getpgrp()
+}
+
+// End kills every process of the run, and the supervisor's other children, and returns those that are left.
+func (t *Tree) End() []string {
+	t.control.Close()
+	return endAll(os.Getpid(), t.name)
+}
