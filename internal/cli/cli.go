@@ -40,6 +40,7 @@ func Main(args []string) int {
 	root.AddCommand(serveCommand(), teamCommand(), verifyCommand())
 	root.AddCommand(initCommand(), uninstallCommand(), doctorCommand(), acceptCommand(), logCommand(), statsCommand(), drillCommand(), alertCommand())
 	root.AddCommand(replayCommand())
+	root.AddCommand(runCommand(), stopCommand(), resumeCommand())
 	root.SetArgs(args[1:])
 	return exitCode(root.Execute())
 }

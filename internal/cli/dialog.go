@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"slices"
 	"strconv"
@@ -13,8 +14,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"countersign/internal/agent/claude"
 	"countersign/internal/gate"
+	"countersign/internal/supervise"
 )
 
 func dialogCommand() *cobra.Command {
@@ -23,11 +24,20 @@ func dialogCommand() *cobra.Command {
 		Short: "Show held calls inside the agent (an MCP server that the agent starts)",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			go watchTeam(cmd.Context())
-			d := dialog{gate: openDesk(os.Getppid()), out: json.NewEncoder(os.Stdout), agent: os.Getppid(), run: claude.Environment().Run, taken: map[string][]int{}}
-			return d.serve(os.Stdin)
+			if supervise.Confined() {
+				return dialogFromInside()
+			}
+			if supervise.Current() == "" { // a run's supervisor does
+				go watchTeam(cmd.Context())
+			}
+			return serveDialog(os.Stdin, os.Stdout, os.Getppid(), surroundings().Run)
 		},
 	}
+}
+
+func serveDialog(in io.Reader, out io.Writer, agent int, run string) error {
+	d := dialog{gate: openDesk(agent), out: json.NewEncoder(out), agent: agent, run: run, taken: map[string][]int{}}
+	return d.serve(in)
 }
 
 // dialog is an MCP server with no tools. It puts its own agent's held calls to the person, one form at a time.
@@ -113,6 +123,10 @@ func (d *dialog) look() error {
 	}
 	pending = slices.DeleteFunc(pending, func(r *gate.Request) bool {
 		return r.Agent != d.agent && (r.Run != d.run || d.run == "") || !r.Waiting()
+	})
+	// One process may wait again for what it waited for before.
+	maps.DeleteFunc(d.taken, func(id string, _ []int) bool {
+		return !slices.ContainsFunc(pending, func(r *gate.Request) bool { return r.Request == id })
 	})
 	if d.open != nil && !slices.ContainsFunc(pending, func(r *gate.Request) bool { return r.Request == d.open.Request }) {
 		d.open = nil

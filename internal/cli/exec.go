@@ -21,6 +21,7 @@ import (
 	"countersign/internal/effect"
 	"countersign/internal/gate"
 	"countersign/internal/safe"
+	"countersign/internal/supervise"
 )
 
 // The exit codes of exec, when it doesn't become the command. The last two are a shell's.
@@ -66,7 +67,11 @@ func execCommand() *cobra.Command {
 
 // run returns only if the command doesn't run.
 func (x execution) run(ctx context.Context) error {
-	call, wait, err := x.prepare()
+	dir, err := os.Getwd()
+	if err != nil {
+		return exitError{execUsage, err}
+	}
+	call, wait, err := x.prepare(dir, surroundings())
 	if err != nil {
 		return exitError{execUsage, err}
 	}
@@ -78,12 +83,17 @@ func (x execution) run(ctx context.Context) error {
 
 	tty := personsTerminal()
 	defer tty.Close()
-	ctx, stop := interruptible(ctx)
-	d, held := openGate().Examine(call)
-	if held != nil {
-		d = challenge(ctx, held, tty, wait)
+	var d gate.Decision
+	var held *gate.Held
+	if supervise.Confined() {
+		d = askOutside(question{Argv: x.argv, Dir: dir})
+	} else {
+		ctx, stop := interruptible(ctx)
+		if d, held = openGate().Examine(call); held != nil {
+			d = challenge(ctx, held, tty, wait)
+		}
+		stop()
 	}
-	stop()
 	if err := audit.write(x.argv, d, held); err != nil {
 		return exitError{execRefused, err}
 	}
@@ -97,7 +107,7 @@ func (x execution) run(ctx context.Context) error {
 }
 
 // prepare returns the call, and how long it may wait in the inbox.
-func (x execution) prepare() (*gate.Call, time.Duration, error) {
+func (x execution) prepare(dir string, agent claude.Surroundings) (*gate.Call, time.Duration, error) {
 	since, err := parseSince(x.since, time.Now())
 	if err != nil {
 		return nil, 0, err
@@ -106,11 +116,6 @@ func (x execution) prepare() (*gate.Call, time.Duration, error) {
 	if err != nil {
 		return nil, 0, err
 	}
-	dir, err := os.Getwd()
-	if err != nil {
-		return nil, 0, err
-	}
-	agent := claude.Environment()
 	call := &gate.Call{
 		Call:   effect.Call{Action: effect.Shell, Dir: realPath(dir), Command: shellText(x.argv)},
 		Source: gate.Exec, Run: agent.Run, Agent: agent.Agent, Floor: gate.Sign,
@@ -165,7 +170,7 @@ func (x execution) open(dir string, hosts boundary.Hosts) (*project, error) {
 
 // personsTerminal returns nil if there is none. Inside an agent, a terminal is one that the agent made.
 func personsTerminal() *os.File {
-	if claude.Environment().Inside {
+	if surroundings().Inside {
 		return nil
 	}
 	tty, _ := os.OpenFile("/dev/tty", os.O_RDWR, 0)

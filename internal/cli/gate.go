@@ -34,13 +34,13 @@ func (p *project) scene(call effect.Call, since time.Time) gate.Scene {
 		Label: p.labeller.Label(call), Boundary: p.boundary, Tiers: p.config.Gate.Tiers,
 		Traffic: func(began time.Time) meter.Traffic {
 			if p.config.Gate.ProxyLog == "" {
-				return meter.Traffic{}
+				return metered(meter.Traffic{})
 			}
 			traffic, err := meter.ReadSquid(p.config.Gate.ProxyLog, cmp.Or(since, began))
 			if err != nil {
 				traffic.Unknown = err.Error()
 			}
-			return traffic
+			return metered(traffic)
 		},
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"countersign/internal/gate"
 	"countersign/internal/ledger"
 	"countersign/internal/policy"
+	"countersign/internal/supervise"
 )
 
 // hookSource is the ledger's name for the agent.
@@ -39,7 +41,16 @@ func hookCommand() *cobra.Command {
 
 // runHook says nothing of a call that passes, so that the agent's own rules decide it.
 func runHook() error {
-	switch d := decideHook(openGate()); {
+	var d gate.Decision
+	if supervise.Confined() {
+		d = hookFromInside()
+	} else {
+		d = decideHook(context.Background(), openGate(), os.Stdin, surroundings())
+	}
+	switch {
+	case d.Outcome == ledger.Stopped:
+		_ = claude.WriteHalt(os.Stdout, "countersign: "+d.ForAgent())
+		return exitError{claude.HookBlocks, errors.New(d.ForAgent())}
 	case d.Outcome == ledger.Approved:
 		if err := claude.WriteDecision(os.Stdout, true, "countersigned"); err != nil {
 			return exitError{claude.HookBlocks, err}
@@ -51,14 +62,14 @@ func runHook() error {
 	return nil
 }
 
-func decideHook(g *gate.Gate) gate.Decision {
-	h, err := guarded(hookStart, readHook)
+func decideHook(ctx context.Context, g *gate.Gate, input io.Reader, agent claude.Surroundings) gate.Decision {
+	h, err := guarded(hookStart, func() (*hooked, error) { return readHook(input, agent) })
 	if h == nil {
 		h = &hooked{call: gate.Call{Source: hookSource}}
 	}
 	var d gate.Decision
 	if err == nil {
-		d, err = guarded(h.wait+hookGrace, func() (gate.Decision, error) { return h.decide(g), nil })
+		d, err = guarded(h.wait+hookGrace, func() (gate.Decision, error) { return h.decide(ctx, g), nil })
 	}
 	if err == nil {
 		return d
@@ -81,10 +92,9 @@ type hooked struct {
 }
 
 // readHook returns as much as it found out even with an error, since a watch-only gate lets a bad call go.
-func readHook() (*hooked, error) {
-	agent := claude.Environment()
-	in, malformed := claude.ReadHook(os.Stdin)
-	h := &hooked{call: gate.Call{Source: hookSource, Name: in.Tool, Run: in.Run, Agent: agent.Agent, Width: agent.Width}}
+func readHook(input io.Reader, agent claude.Surroundings) (*hooked, error) {
+	in, malformed := claude.ReadHook(input)
+	h := &hooked{call: gate.Call{Source: hookSource, Name: in.Tool, Run: cmp.Or(supervise.Current(), in.Run), Agent: agent.Agent, Width: agent.Width}}
 	// The project is where the agent was started, so that cd doesn't move the boundary.
 	root := cmp.Or(agent.Project, in.Dir, ".")
 	dir := realPath(cmp.Or(in.Dir, root))
@@ -114,19 +124,19 @@ func readHook() (*hooked, error) {
 	return h, nil
 }
 
-func (h *hooked) decide(g *gate.Gate) gate.Decision {
+func (h *hooked) decide(ctx context.Context, g *gate.Gate) gate.Decision {
 	began := time.Now()
 	h.call.Scene = h.project.scene(h.call.Call, time.Time{})
 	d, held := g.Examine(&h.call)
 	if held == nil {
 		return d
 	}
-	ctx, stop := interruptible(context.Background())
+	ctx, stop := interruptible(ctx)
 	defer stop()
 	return held.Wait(ctx, h.wait-time.Since(began), nil)
 }
 
-// guarded turns a panic or a hang in f into an error. The process must end soon after, as f may go on.
+// guarded turns a panic or a hang in f into an error. After a hang, f may go on.
 func guarded[T any](limit time.Duration, f func() (T, error)) (T, error) {
 	type result struct {
 		value T

@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"countersign/internal/agent/claude"
 	"countersign/internal/gate"
 	"countersign/internal/ledger"
 )
@@ -27,8 +26,8 @@ func reviewCommand() *cobra.Command {
 		Short: "Answer the held calls on this machine, and your team's",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if claude.Environment().Inside {
-				return exitError{1, errors.New("review doesn't run inside an agent (CLAUDECODE or CLAUDE_CODE_SESSION_ID is set): a person runs it in a terminal of their own")}
+			if surroundings().Inside {
+				return exitError{1, errors.New("review doesn't run inside an agent (CLAUDECODE, CLAUDE_CODE_SESSION_ID or COUNTERSIGN_RUN is set): a person runs it in a terminal of their own")}
 			}
 			if !term.IsTerminal(int(os.Stdin.Fd())) || !term.IsTerminal(int(os.Stdout.Fd())) {
 				return exitError{1, errors.New("review needs a terminal for its input and output: run it in one, with no pipe")}

@@ -34,6 +34,7 @@ type Config struct {
 	Boundary boundary.Declared `toml:"boundary"`
 	Regions  []Region          `toml:"region"`
 	Gate     Gate              `toml:"gate"`
+	Run      Run               `toml:"run"`
 	Accepted []AcceptedFinding `toml:"accept"`
 	Alerts   []Alert           `toml:"alert"`
 

@@ -64,6 +64,9 @@ type Decision struct {
 
 // Examine decides a call that needs no person. For any other it returns a Held, and no decision.
 func (g *Gate) Examine(c *Call) (Decision, *Held) {
+	if g.Stopped(c.Run) {
+		return g.deny(c.entry()), nil
+	}
 	r, j, err := g.judge(c, c.Scene)
 	if err != nil {
 		return g.Fail(c, err), nil
@@ -92,7 +95,7 @@ func (g *Gate) Examine(c *Call) (Decision, *Held) {
 	}
 	e.Record = text.String() + "\n" + cost(e)
 	if c.Watch {
-		e.Outcome, e.Alone, j.Learned.Signed = ledger.Watched, false, nil
+		e.Outcome, e.Alone, j.Learned.Signed, j.Learned.Opened = ledger.Watched, false, nil, nil
 		return g.admit(c, e, j.Learned), nil
 	}
 	h.entry = e

@@ -28,6 +28,7 @@ type Held struct {
 	gate      *Gate
 	call      *Call
 	judgement Judgement
+	waiting   bool         // it is among its request's waiters
 	entry     ledger.Entry // with the record's text, and no outcome
 }
 
@@ -60,6 +61,9 @@ func (h *Held) Wait(ctx context.Context, limit time.Duration, waiting func()) De
 		return d
 	}
 	for {
+		if h.gate.Stopped(h.call.Run) {
+			return h.gate.deny(h.entry)
+		}
 		last := ctx.Err() != nil
 		e, err := h.visit(last)
 		switch {
@@ -106,11 +110,15 @@ func (h *Held) visit(last bool) (e ledger.Entry, err error) {
 			i = len(b.Requests) - 1
 		}
 		r := b.Requests[i]
-		waited := slices.Contains(r.Waiters, pid)
-		r.Waiters = slices.DeleteFunc(r.Waiters, func(waiter int) bool { return waiter == pid || !alive(waiter) })
+		at := slices.Index(r.Waiters, pid) // one process may wait with several calls
+		waited := h.waiting && at >= 0
+		if h.waiting = r.Outcome == "" && !last; waited {
+			r.Waiters = slices.Delete(r.Waiters, at, at+1)
+		}
+		r.Waiters = slices.DeleteFunc(r.Waiters, func(waiter int) bool { return !alive(waiter) })
 		e.Request = r.Request
 		switch {
-		case r.Outcome == "" && !last:
+		case h.waiting:
 			r.Waiters, r.Expires = append(r.Waiters, pid), time.Now().Add(pendingLife)
 			r.Run, r.Agent, r.Attended = e.Run, h.call.Agent, false
 		case r.Outcome == ledger.Refused && !waited:
@@ -193,6 +201,9 @@ func (h *Held) release(ctx context.Context, e ledger.Entry) Decision {
 	if j.Tier > h.judgement.Tier || c.record(scene, r, j).Digest() != e.Digest {
 		e.Outcome = ledger.Voided
 		return g.decide(e)
+	}
+	if g.Stopped(c.Run) {
+		return g.deny(e)
 	}
 	if errors.Is(ctx.Err(), context.Canceled) {
 		e.Outcome, e.Note = ledger.Refused, "interrupted before it ran"

@@ -21,6 +21,8 @@ func (d Decision) Message() string {
 		return "this call is forbidden (" + d.Why + "), and nobody can approve it. A person who wants it done must do it by hand."
 	case ledger.Unanswered:
 		return "this call needs a person's signature, and nobody answered. It can still be approved with `countersign review`."
+	case ledger.Stopped:
+		return "this agent was stopped, and every call is denied until a person runs `countersign resume`."
 	case ledger.Voided:
 		return "the approval is void, because what this call would do changed after it was shown. Retry it to have the new record signed."
 	}

@@ -64,6 +64,8 @@ type Memory struct {
 	Untrusted []string          `json:"untrusted,omitempty"` // where it has read strangers' content
 	Copies    map[string]string `json:"copies,omitempty"`    // files that it wrote from a secret, and that secret
 	Signed    []string          `json:"signed,omitempty"`    // off-list hosts that a person has signed for
+	// Opened are those of Signed that an approved call contacts. The others were only acknowledged, so a proxy still holds them.
+	Opened []string `json:"opened,omitempty"`
 }
 
 // maxRemembered bounds each list in a Memory. The first entries are enough to mark a run.
@@ -80,6 +82,7 @@ func (m *Memory) Add(more Memory) {
 		return have
 	}
 	m.Secrets, m.Untrusted, m.Signed = union(m.Secrets, more.Secrets), union(m.Untrusted, more.Untrusted), union(m.Signed, more.Signed)
+	m.Opened = union(m.Opened, more.Opened)
 	if m.Copies == nil && len(more.Copies) > 0 {
 		m.Copies = map[string]string{}
 	}
@@ -208,7 +211,7 @@ func learn(effects []effect.Effect, b *boundary.Boundary) (m Memory) {
 		case e.Kind == effect.ReadUntrusted:
 			m.Add(Memory{Untrusted: []string{e.Target}})
 		case e.Kind == effect.Send && e.Scope == "" && shell.Known(e.Target) && !b.Listed(e.Target):
-			m.Add(Memory{Signed: []string{e.Target}})
+			m.Add(Memory{Signed: []string{e.Target}, Opened: []string{e.Target}})
 		}
 	}
 	for _, e := range effects {

@@ -39,7 +39,19 @@ const (
 	Voided     Outcome = "voided"     // it was approved, but what it would do has changed since
 	Failed     Outcome = "failed"     // the gate couldn't decide
 	Deferred   Outcome = "deferred"   // it was approved after it stopped waiting; a retry is logged as Approved
+	Stopped    Outcome = "stopped"    // the kill switch is on
 )
+
+// The outcomes of entries that aren't about a call.
+const (
+	Started Outcome = "started" // a run began
+	Ended   Outcome = "ended"   // and ended
+	Halted  Outcome = "halted"  // someone used the kill switch
+	Resumed Outcome = "resumed" // and lifted it
+)
+
+// Event reports whether an entry with this outcome is about a run, and not about a call.
+func (o Outcome) Event() bool { return o == Started || o == Ended || o == Halted || o == Resumed }
 
 // Ran reports whether a call goes ahead after this outcome.
 func (o Outcome) Ran() bool { return o == Passed || o == Watched || o == Approved || o == Cleared }

@@ -1,6 +1,7 @@
 package meter
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -92,4 +93,34 @@ func (p *Proxy) Traffic() Traffic {
 		}
 	}
 	return traffic
+}
+
+// Describe says how the requests to a host ended and, given its flow, what they carried.
+func (h Host) Describe(f *Flow) string {
+	var parts []string
+	for i, n := range []int{h.Reached, h.Blocked, h.Failed} {
+		if n > 0 {
+			parts = append(parts, fmt.Sprint(n, [...]string{" reached", " blocked", " failed"}[i]))
+		}
+	}
+	if f == nil {
+		return strings.Join(parts, ", ")
+	}
+	if h.Reached > 0 {
+		parts = append(parts, size(f.Sent)+" sent", size(f.Received)+" received")
+	}
+	if f.Open > 0 {
+		parts = append(parts, fmt.Sprint(f.Open, " still open"))
+	}
+	return strings.Join(append(parts, "last at "+f.Last.Local().Format(time.TimeOnly)), ", ")
+}
+
+func size(bytes int64) string {
+	switch {
+	case bytes < 1e4:
+		return fmt.Sprint(bytes, " B")
+	case bytes < 1e7:
+		return fmt.Sprint(bytes/1e3, " kB")
+	}
+	return fmt.Sprint(bytes/1e6, " MB")
 }

@@ -86,6 +86,9 @@ func (b *builder) run() {
 	var unsigned, others []Host
 	for _, contacted := range hosts {
 		host := Host{Host: contacted, OffList: !b.Boundary.Listed(contacted.Name)}
+		if flow, ok := b.Traffic.Flows[contacted.Name]; ok {
+			host.Flow, host.OffList = &flow, host.OffList && !flow.Expected
+		}
 		host.Name = safe.Line(host.Name)
 		if host.OffList {
 			host.Signed = b.signed(contacted.Name)

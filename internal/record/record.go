@@ -82,8 +82,9 @@ type Fact struct {
 // Host is a host that the run has contacted.
 type Host struct {
 	meter.Host
-	OffList bool `json:"off_list,omitempty"`
-	Signed  bool `json:"signed,omitempty"` // off the list, but signed for earlier in the run
+	Flow    *meter.Flow `json:"flow,omitempty"` // if our own proxy counted it
+	OffList bool        `json:"off_list,omitempty"`
+	Signed  bool        `json:"signed,omitempty"` // off the list, but signed for earlier in the run
 }
 
 // Digest identifies the call, its folder, its scripts and the evidence, all before redaction.

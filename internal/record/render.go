@@ -59,12 +59,6 @@ func (r *Record) Render(w io.Writer) error {
 
 func (r *Record) hostLines() (lines []string) {
 	for _, host := range r.Hosts {
-		var counts []string
-		for i, n := range []int{host.Reached, host.Blocked, host.Failed} {
-			if n > 0 {
-				counts = append(counts, fmt.Sprint(n, [...]string{" reached", " blocked", " failed"}[i]))
-			}
-		}
 		standing := "listed  "
 		switch {
 		case host.Signed:
@@ -72,7 +66,7 @@ func (r *Record) hostLines() (lines []string) {
 		case host.OffList:
 			standing = "OFF-LIST"
 		}
-		lines = append(lines, fmt.Sprintf("%s  %s  (%s)", standing, host.Name, strings.Join(counts, ", ")))
+		lines = append(lines, fmt.Sprintf("%s  %s  (%s)", standing, host.Name, host.Describe(host.Flow)))
 	}
 	switch {
 	case r.HostsUnknown != "" && len(lines) > 0:

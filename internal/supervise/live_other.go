@@ -3,4 +3,4 @@
 package supervise
 
 // Stop has nothing to end, since no run starts on this system.
-func (Live) Stop() []string { return nil }
+func (Live) Stop(bool) []string { return nil }

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -20,16 +21,17 @@ const patience = 2 * time.Second
 
 func (l Live) lockPath() string { return filepath.Join(l.Dir, "lock") }
 
-// Begin registers a new run, with this process as its supervisor until the file is closed. A process
-// loses such a lock when it closes any copy of the file, so it must not ask about its own run.
+// own is the run that this process supervises. It would lose its lock by closing any copy of the file.
+var own string
+
+// Begin registers a new run, with this process as its supervisor until it calls Release.
 func Begin(state string) (Live, *os.File, error) {
 	for _, old := range List(state) {
 		if info, err := os.Stat(old.Dir); err == nil && time.Since(info.ModTime()) > time.Minute && !old.Supervised() {
-			old.Stop()
-			old.Remove()
+			old.Stop(false)
 		}
 	}
-	l := Named(state, "run-"+strings.ToLower(rand.Text()[:8]))
+	l := Named(state, NamePrefix+strings.ToLower(rand.Text()[:8]))
 	if err := os.MkdirAll(l.Scratch(), 0o700); err != nil {
 		return l, nil, err
 	}
@@ -37,6 +39,7 @@ func Begin(state string) (Live, *os.File, error) {
 	if err != nil {
 		return l, nil, err
 	}
+	own = l.Name
 	return l, lock, unix.FcntlFlock(lock.Fd(), unix.F_SETLK, &unix.Flock_t{Type: unix.F_WRLCK})
 }
 
@@ -61,21 +64,47 @@ func (l Live) Supervised() bool {
 	return alive
 }
 
-// Stop ends a run that the gate has already marked as stopped, and returns what it couldn't reach.
-// SIGCONT makes a supervisor look at that mark, even one that was suspended.
-func (l Live) Stop() (unreached []string) {
-	for _, signal := range []unix.Signal{unix.SIGCONT, unix.SIGKILL} {
+// Stop ends a run, and returns what it couldn't reach. If the gate has marked it as stopped, SIGCONT
+// makes its supervisor look at that, even one that was suspended. Otherwise, or if that doesn't
+// answer, the supervisor is killed.
+func (l Live) Stop(marked bool) (unreached []string) {
+	if l.Name == own {
+		_ = unix.Kill(os.Getpid(), unix.SIGCONT)
+		return endAll(os.Getpid(), l.Name)
+	}
+	ended := func(signal unix.Signal) bool {
 		if pid, _ := l.supervisor(); pid > 0 {
 			_ = unix.Kill(pid, signal) // if it fails, the lock stays
 		}
-		for deadline := time.Now().Add(patience); l.Supervised() && time.Now().Before(deadline); {
+		for deadline := time.Now().Add(patience / 4); l.Supervised() && time.Now().Before(deadline); {
 			time.Sleep(500 * time.Microsecond)
 		}
+		return !l.Supervised()
 	}
-	if l.Supervised() {
+	lock, _ := os.Open(l.lockPath()) // without one, there is no last word either
+	defer lock.Close()
+	if marked && ended(unix.SIGCONT) {
+		last, _ := io.ReadAll(lock)
+		if left, whole := strings.CutSuffix(string(last), lastWord); whole {
+			return strings.FieldsFunc(left, func(r rune) bool { return r == '\n' })
+		}
+	}
+	if !ended(unix.SIGKILL) {
 		unreached = append(unreached, "the supervisor of "+l.Name)
 	}
-	return append(unreached, endAll(0, l.Name)...)
+	if unreached = append(unreached, endAll(0, l.Name)...); unreached == nil {
+		l.Remove()
+	}
+	return unreached
+}
+
+// lastWord ends what a supervisor that wasn't killed leaves in its lock.
+const lastWord = "\nended\n"
+
+// Release ends a supervisor's hold on its run, and tells a waiting Stop which processes are left.
+func Release(lock *os.File, left []string) {
+	_, _ = lock.WriteString(strings.Join(left, "\n") + lastWord) // if it fails, Stop looks for itself
+	lock.Close()
 }
 
 // Remove deletes the run's folder, including what the run made read-only.
@@ -100,7 +129,7 @@ type process struct {
 // members returns the live descendants of root, if that isn't 0, and the processes that inherited
 // the run's name, with theirs. This process is never one of them.
 func members(root int, run string) (found []process) {
-	table, children := processes(), map[int][]process{}
+	table, below := processes(), map[int][]process{}
 	seen := map[int]bool{os.Getpid(): true, root: true}
 	add := func(list ...process) {
 		for _, p := range list {
@@ -110,19 +139,24 @@ func members(root int, run string) (found []process) {
 		}
 	}
 	for _, p := range table {
-		children[p.parent] = append(children[p.parent], p)
+		below[p.parent] = append(below[p.parent], p)
 		if root != 0 && p.parent == root || run != "" && strings.Contains(environment(p.pid), "\x00"+RunVariable+"="+run+"\x00") {
 			add(p)
 		}
 	}
 	for i := 0; i < len(found); i++ {
-		add(children[found[i].pid]...)
+		add(below[found[i].pid]...)
 	}
 	return found
 }
 
 // endAll kills members until there are none, and returns those that outlast its patience.
 func endAll(root int, run string) (left []string) {
+	// Reading the whole process table takes long on a busy machine, so the known ones go first.
+	for next := children(root); len(next) > 0 && len(next) < 1<<16; next = next[1:] {
+		next = append(next, children(next[0])...)
+		_ = unix.Kill(next[0], unix.SIGKILL)
+	}
 	for deadline := time.Now().Add(patience); ; time.Sleep(500 * time.Microsecond) {
 		alive, killable := members(root, run), false
 		for _, p := range alive {

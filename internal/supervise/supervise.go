@@ -19,6 +19,9 @@ const (
 	ConfinedVariable = "COUNTERSIGN_CONFINED" // set if the gate is only reached at GateSocket
 )
 
+// NamePrefix starts the name of each run.
+const NamePrefix = "run-"
+
 // GateSocket is in a confined run's network namespace. It has no file, so nothing can take its place.
 const GateSocket = "@countersign"
 

@@ -20,6 +20,9 @@ func processes() (table []process) {
 	return table
 }
 
+// children leaves it to the process table, which is one call here.
+func children(int) []int { return nil }
+
 // environment has a NUL on each side of each variable. The arguments come before them.
 func environment(pid int) string {
 	text, _ := unix.SysctlRaw("kern.procargs2", pid) // it may have ended, or be another user's

@@ -39,6 +39,19 @@ func processes() (table []process) {
 	return table
 }
 
+// children returns a process's children, if the kernel lists them.
+func children(pid int) (ids []int) {
+	threads, _ := os.ReadDir("/proc/" + strconv.Itoa(pid) + "/task")
+	for _, thread := range threads {
+		for word := range strings.FieldsSeq(procFile(pid, "task/"+thread.Name()+"/children")) {
+			if id, _ := strconv.Atoi(word); id > 0 {
+				ids = append(ids, id)
+			}
+		}
+	}
+	return ids
+}
+
 // environment has a NUL on each side of each variable.
 func environment(pid int) string { return "\x00" + procFile(pid, "environ") }
 

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -83,7 +84,9 @@ func Start(name string, bubblewrap, keeper []string) (*Tree, error) {
 		return nil, fmt.Errorf("%s ended early (%w)", argv[0], errors.Join(t.cmd.Wait()))
 	}
 	if t.keeper = t.cmd.Process.Pid; bubblewrap != nil {
-		t.keeper = known(t.keeper, 1)
+		if t.keeper = known(t.keeper, 1); t.keeper == 0 {
+			return t, errors.New("can't find the confined process in /proc")
+		}
 	}
 	return t, nil
 }
@@ -115,8 +118,9 @@ func (t *Tree) Run(c Command) (int, error) {
 }
 
 // Wait passes signals on until the command ends, and returns how it did. It returns nil if the keeper
-// is gone, or if over, which it calls at each tick and when this process is continued, says so.
-func (t *Tree) Wait(tick <-chan struct{}, over func() bool) *syscall.WaitStatus {
+// is gone, if lost is closed, or if over says so. It calls that often, and when this process is continued.
+func (t *Tree) Wait(often time.Duration, lost <-chan struct{}, over func() bool) *syscall.WaitStatus {
+	tick := time.Tick(often)
 	heard := make(chan news, 1)
 	go func() {
 		defer close(heard)
@@ -130,7 +134,7 @@ func (t *Tree) Wait(tick <-chan struct{}, over func() bool) *syscall.WaitStatus 
 			if !ok || n.Ended != nil {
 				return n.Ended
 			}
-			if suspended = true; foreground() { // the shell must see its job stop
+			if suspended = true; Foreground() { // the shell must see its job stop
 				_ = unix.Kill(os.Getpid(), unix.SIGSTOP)
 			}
 		case s := <-t.signals:
@@ -138,11 +142,13 @@ func (t *Tree) Wait(tick <-chan struct{}, over func() bool) *syscall.WaitStatus 
 			case s == unix.SIGCONT && over():
 				return nil
 			case s == unix.SIGCONT && !suspended:
-			case (s == unix.SIGINT || s == unix.SIGQUIT || s == unix.SIGTSTP) && foreground(): // the terminal sent it to the command too
+			case (s == unix.SIGINT || s == unix.SIGQUIT || s == unix.SIGTSTP) && Foreground(): // the terminal sent it to the command too
 			default:
 				suspended = suspended && s != unix.SIGCONT
 				_ = json.NewEncoder(t.control).Encode(order{Signal: s.(syscall.Signal)})
 			}
+		case <-lost:
+			return nil
 		case <-tick:
 			if over() {
 				return nil
@@ -151,8 +157,8 @@ func (t *Tree) Wait(tick <-chan struct{}, over func() bool) *syscall.WaitStatus 
 	}
 }
 
-// foreground reports whether this process's group has the terminal.
-func foreground() bool {
+// Foreground reports whether this process's group has the terminal.
+func Foreground() bool {
 	tty, err := os.Open("/dev/tty")
 	if err != nil {
 		return false
@@ -162,8 +168,17 @@ func foreground() bool {
 	return err == nil && group == syscall.Getpgrp()
 }
 
+// Raise ends this process by a signal, unless that is ignored.
+func Raise(s syscall.Signal) {
+	// Go would go back to ignoring a signal that it was once told to ignore, and a new program starts afresh.
+	_ = syscall.Exec("/bin/sh", []string{"sh", "-c", fmt.Sprintf("kill -%d $$; exit %d", s, 128+s)}, nil)
+}
+
 // End kills every process of the run, and the supervisor's other children, and returns those that are left.
 func (t *Tree) End() []string {
-	t.control.Close()
+	defer t.control.Close()
+	if t.keeper != t.cmd.Process.Pid { // nothing leaves a namespace, so there is no need to look further
+		return endAll(os.Getpid(), "")
+	}
 	return endAll(os.Getpid(), t.name)
 }

@@ -12,8 +12,8 @@ import (
 const (
 	// HookBlocks is the one exit code of a hook that stops the call. After any other, it runs.
 	HookBlocks = 2
-	// maxHookInput is far above what a model writes in one call.
-	maxHookInput = 16 << 20
+	// MaxHookInput is far above what a model writes in one call.
+	MaxHookInput = 16 << 20
 	preToolUse   = "PreToolUse"
 )
 
@@ -29,11 +29,11 @@ type HookInput struct {
 // ReadHook reads a hook's standard input to its end, so that the agent's write doesn't fail.
 func ReadHook(r io.Reader) (HookInput, error) {
 	var in HookInput
-	data, err := io.ReadAll(io.LimitReader(r, maxHookInput+1))
+	data, err := io.ReadAll(io.LimitReader(r, MaxHookInput+1))
 	if err != nil {
 		return in, fmt.Errorf("can't read the hook's input: %w", err)
 	}
-	if len(data) > maxHookInput {
+	if len(data) > MaxHookInput {
 		_, _ = io.Copy(io.Discard, r)
 		return in, errors.New("the call is over 16 MB; split it into smaller ones")
 	}
@@ -51,18 +51,33 @@ func ReadHook(r io.Reader) (HookInput, error) {
 
 // WriteDecision tells the agent to skip its own prompt for a call, or else to drop the call.
 func WriteDecision(w io.Writer, allow bool, reason string) error {
-	var out struct {
-		Hook struct {
-			Event    string `json:"hookEventName"`
-			Decision string `json:"permissionDecision"`
-			Reason   string `json:"permissionDecisionReason"`
-		} `json:"hookSpecificOutput"`
-	}
-	out.Hook.Event, out.Hook.Decision, out.Hook.Reason = preToolUse, "deny", reason
+	out := denial(reason)
 	if allow {
 		out.Hook.Decision = "allow"
 	}
 	return json.NewEncoder(w).Encode(out)
+}
+
+// WriteHalt tells the agent to drop a call, and to end its turn.
+func WriteHalt(w io.Writer, reason string) error {
+	out := denial(reason)
+	out.Continue, out.StopReason = new(false), reason
+	return json.NewEncoder(w).Encode(out)
+}
+
+type hookOutput struct {
+	Continue   *bool  `json:"continue,omitempty"`
+	StopReason string `json:"stopReason,omitempty"`
+	Hook       struct {
+		Event    string `json:"hookEventName"`
+		Decision string `json:"permissionDecision"`
+		Reason   string `json:"permissionDecisionReason"`
+	} `json:"hookSpecificOutput"`
+}
+
+func denial(reason string) (out hookOutput) {
+	out.Hook.Event, out.Hook.Decision, out.Hook.Reason = preToolUse, "deny", reason
+	return out
 }
 
 // Surroundings is what the agent tells the hooks, commands and servers that it starts.

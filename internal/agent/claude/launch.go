@@ -1,0 +1,152 @@
+package claude
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"countersign/internal/boundary"
+	"countersign/internal/shell"
+)
+
+// Is reports whether a command's name is this agent's.
+func Is(command string) bool { return filepath.Base(command) == "claude" }
+
+// Launch is how to start the agent with the gate wired in by flags, which outrank every settings
+// file but the managed ones.
+type Launch struct {
+	Binary   string            // countersign's
+	Env      map[string]string // what no settings file may change
+	Confined bool
+	// ProxyPort, if not 0, turns on the agent's own sandbox and sends its traffic to that port.
+	ProxyPort int
+}
+
+// Args returns the agent's arguments with the gate's added. The agent reads only the last --settings,
+// so one that the user gave is merged in.
+func (l Launch) Args(args []string) ([]string, error) {
+	settings, rest, err := takeSettings(args)
+	if err != nil {
+		return nil, err
+	}
+	at := func(path ...string) map[string]any {
+		parent := settings
+		for _, key := range path {
+			child, ok := parent[key].(map[string]any)
+			if !ok {
+				child = map[string]any{}
+				parent[key] = child
+			}
+			parent = child
+		}
+		return parent
+	}
+	settings["disableAllHooks"] = false
+	hooks, _ := at("hooks")[preToolUse].([]any)
+	at("hooks")[preToolUse] = append(hooks, json.RawMessage(hookEntry(l.Binary)))
+	for name, value := range l.Env {
+		at("env")[name] = value
+	}
+	for _, name := range Hookless() {
+		at("env")[name] = "0"
+	}
+	if l.Confined {
+		at("sandbox")["enabled"] = false // it can't start inside ours, and every command would fail
+	} else if l.ProxyPort != 0 {
+		at("sandbox")["enabled"], at("sandbox", "network")["httpProxyPort"] = true, l.ProxyPort
+	}
+	text, err := json.Marshal(settings)
+	// --mcp-config takes every word up to the next flag.
+	return append([]string{"--mcp-config", `{"mcpServers":{"countersign":` + dialogEntry(l.Binary) + `}}`, "--settings", string(text)}, rest...), err
+}
+
+func hookEntry(binary string) string {
+	command, _ := json.Marshal(shell.Quote(binary) + " hook || exit 2")
+	return `{"hooks":[{"type":"command","command":` + string(command) + `,"timeout":600,"onFailure":"block"}]}`
+}
+
+func dialogEntry(binary string) string {
+	command, _ := json.Marshal(binary)
+	return `{"type":"stdio","command":` + string(command) + `,"args":["dialog"]}`
+}
+
+// takeSettings returns what --settings holds, which is any JSON that the agent takes, and the other arguments.
+func takeSettings(args []string) (settings map[string]any, rest []string, err error) {
+	given := "{}"
+	for i := 0; i < len(args); i++ {
+		switch flag, value, joined := strings.Cut(args[i], "="); {
+		case flag == "--":
+			rest, i = append(rest, args[i:]...), len(args)
+		case flag == "--bare" || flag == "--safe-mode":
+			return nil, nil, fmt.Errorf("%s makes the agent skip hooks, and so the gate; leave it out", flag)
+		case flag == "--settings" && joined:
+			given = value
+		case flag == "--settings" && i+1 < len(args):
+			given, i = args[i+1], i+1
+		default:
+			rest = append(rest, args[i])
+		}
+	}
+	text := []byte(given)
+	if !strings.HasPrefix(strings.TrimSpace(given), "{") {
+		if text, err = os.ReadFile(given); err != nil {
+			return nil, nil, fmt.Errorf("can't read --settings: %w", err)
+		}
+	}
+	text = bytes.TrimPrefix(text, []byte("\ufeff"))
+	root, err := parseJSON("--settings", text)
+	if err == nil {
+		err = cmp.Or(checkSettings(root), json.Unmarshal(text, &settings))
+	}
+	if err != nil {
+		return nil, nil, fmt.Errorf("the agent would skip --settings, and the gate with it: %w; correct that", err)
+	}
+	return settings, rest, nil
+}
+
+// Hookless returns the variables that make the agent skip hooks.
+func Hookless() []string { return []string{"CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"} }
+
+// Quiet returns the variables that keep the agent from telemetry and updates, whose hosts would be held.
+func Quiet() []string {
+	return []string{"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL"}
+}
+
+// ModelHosts returns the hosts at which the agent reaches its model and renews its login, given the
+// environment and the user's own settings. A project's settings have no say.
+func ModelHosts() boundary.Hosts {
+	var user struct{ Env map[string]string }
+	text, _ := os.ReadFile(filepath.Join(OptionsFromEnv().userFolder(), "settings.json"))
+	_ = json.Unmarshal([]byte(strings.TrimPrefix(string(text), "\ufeff")), &user) // the agent skips a bad file too
+	get := func(name string) string { return cmp.Or(user.Env[name], os.Getenv(name)) }
+	on := func(name string) bool { return slices.Contains([]string{"1", "true"}, strings.ToLower(get(name))) }
+
+	hosts := boundary.Hosts{"api.anthropic.com", "platform.claude.com", "claude.ai"}
+	for _, provider := range []string{"", "BEDROCK_", "VERTEX_", "FOUNDRY_"} {
+		if url := get("ANTHROPIC_" + provider + "BASE_URL"); url != "" {
+			hosts = append(hosts, boundary.Host(url))
+		}
+	}
+	if region := cmp.Or(get("AWS_REGION"), get("AWS_DEFAULT_REGION"), "us-east-1"); on("CLAUDE_CODE_USE_BEDROCK") {
+		for service := range strings.FieldsSeq("bedrock-runtime bedrock sts portal.sso oidc") {
+			hosts = append(hosts, service+"."+region+".amazonaws.com")
+		}
+	}
+	if on("CLAUDE_CODE_USE_VERTEX") {
+		hosts = append(hosts, "aiplatform.googleapis.com", cmp.Or(get("CLOUD_ML_REGION"), "us-east5")+"-aiplatform.googleapis.com", "oauth2.googleapis.com")
+	}
+	if resource := get("ANTHROPIC_FOUNDRY_RESOURCE"); resource != "" {
+		hosts = append(hosts, resource+".services.ai.azure.com")
+	}
+	return hosts
+}
+
+// CanSandbox reports whether the agent's own sandbox can be counted on where ours isn't used. On
+// Linux it needs the same bubblewrap.
+func CanSandbox() bool { return runtime.GOOS == "darwin" }

@@ -1,0 +1,94 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"countersign/internal/agent/claude"
+	"countersign/internal/config"
+	"countersign/internal/gate"
+	"countersign/internal/ledger"
+	"countersign/internal/meter"
+	"countersign/internal/supervise"
+)
+
+// runFailed is the exit code when run itself fails, as it is for env and timeout.
+const runFailed = 125
+
+// runOptions are the flags of run.
+type runOptions struct {
+	unconfined, mustConfine bool
+	agent                   string
+	role                    string // set for the processes that a run starts for itself
+}
+
+func runCommand() *cobra.Command {
+	var o runOptions
+	cmd := &cobra.Command{
+		Use:   "run [flags] -- COMMAND [ARG...]",
+		Short: "Run an agent behind a proxy that it can't go round",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			switch {
+			case o.role != "":
+				return playRole(o.role, args)
+			case len(args) == 0:
+				return errors.New("run needs a command, as in: countersign run -- claude")
+			case o.agent != "" && o.agent != hookSource:
+				return fmt.Errorf("--agent takes %s, not %q", hookSource, o.agent)
+			}
+			return superviseRun(cmd.Context(), o, args)
+		},
+	}
+	flags := cmd.Flags()
+	flags.SetInterspersed(false)
+	flags.BoolVar(&o.unconfined, "no-confine", false, "use the proxy and the gate, without confinement")
+	flags.BoolVar(&o.mustConfine, "confine", false, "fail if the run can't be confined")
+	flags.StringVar(&o.agent, "agent", "", "the `name` of the agent, if the command is called something else")
+	flags.StringVar(&o.role, "as", "", "")
+	_ = flags.MarkHidden("as") // it exists
+	cmd.MarkFlagsMutuallyExclusive("confine", "no-confine")
+	return cmd
+}
+
+// surroundings is what the agent says of this process. Under run, all its conversations are one run.
+func surroundings() claude.Surroundings {
+	s := claude.Environment()
+	if name := supervise.Current(); name != "" {
+		s.Run, s.Inside = name, true
+	}
+	return s
+}
+
+// metered adds what the proxy of this process's run has counted, if it is in one, to another proxy's log.
+func metered(logged meter.Traffic) meter.Traffic {
+	name := supervise.Current()
+	if name == "" {
+		return logged
+	}
+	traffic, err := supervise.Named(config.StateDir(), name).Traffic().Load()
+	if err != nil || traffic.Source == "" {
+		traffic.Unknown = "the proxy of this run has ended"
+	}
+	return traffic.Add(logged)
+}
+
+// question is what confined code may ask of the gate outside. Nothing in it is trusted.
+type question struct {
+	Hook  []byte   `json:"hook,omitempty"` // a hook's input
+	Argv  []string `json:"argv,omitempty"` // or what exec is to run
+	Dir   string   `json:"dir,omitempty"`
+	Width int      `json:"width,omitempty"`
+}
+
+// told returns as much of a decision as its message needs. The record, with its answers, stays outside.
+func told(d gate.Decision) (out gate.Decision) {
+	out.Outcome, out.Note, out.Why, out.By, out.Second = d.Outcome, d.Note, d.Why, d.By, d.Second
+	return out
+}
+
+// failed is the decision for a call that never reached the gate.
+func failed(err error) gate.Decision {
+	return gate.Decision{Entry: ledger.Entry{Outcome: ledger.Failed, Note: err.Error()}, Err: err}
+}

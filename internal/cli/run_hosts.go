@@ -1,0 +1,134 @@
+//go:build unix
+
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"countersign/internal/boundary"
+	"countersign/internal/confine"
+	"countersign/internal/effect"
+	"countersign/internal/gate"
+	"countersign/internal/meter"
+)
+
+// doorman says which hosts a run's proxy may contact. It goes by the project as that was at the
+// start, since the run can change it.
+type doorman struct {
+	run        string
+	gate       *gate.Gate
+	project    *project
+	model      boundary.Hosts
+	registries func() boundary.Hosts // slow at first
+	closed     func(port uint16) bool
+	traffic    func() meter.Traffic
+
+	mu    sync.Mutex
+	hosts map[string]*admission
+}
+
+// admission is shared by all requests for one host. One that was granted stays for the run.
+type admission struct {
+	decide   func() error
+	expected bool
+}
+
+func (d *doorman) admit(ctx context.Context, t meter.Target) error {
+	if boundary.Loopback(t.Host) {
+		if d.closed(t.Port) {
+			return fmt.Errorf("port %d of this machine is closed to a confined run", t.Port)
+		}
+		return nil
+	}
+	d.mu.Lock()
+	a := d.hosts[t.Host]
+	if a == nil {
+		a = &admission{}
+		a.decide = sync.OnceValue(func() error {
+			listed := d.project.boundary.Listed(t.Host)
+			expected := !listed && (d.model.Covers(t.Host) || d.registries().Covers(t.Host))
+			var err error
+			if !listed && !expected && !d.gate.Opened(d.run, t.Host) {
+				err = d.hold(ctx, t)
+			}
+			d.mu.Lock()
+			defer d.mu.Unlock()
+			if a.expected = expected; err != nil {
+				delete(d.hosts, t.Host) // the gate knows whether to ask again
+			}
+			return err
+		})
+		d.hosts[t.Host] = a
+	}
+	d.mu.Unlock()
+	return a.decide()
+}
+
+// hold puts a host to the gate as a call of its own.
+func (d *doorman) hold(ctx context.Context, t meter.Target) error {
+	p := d.project
+	// The hosts are taken once, so that a request to another doesn't void the approval of this one.
+	// Its own count is left out, so that a refusal is recognised when the request comes again.
+	traffic := d.traffic()
+	traffic.Hosts = slices.DeleteFunc(traffic.Hosts, func(h meter.Host) bool { return h.Name == t.Host })
+	scene := gate.Scene{
+		Label: effect.Label{Effects: []effect.Effect{{Kind: effect.Send, Target: t.Host}}}, Boundary: p.boundary, Tiers: p.config.Gate.Tiers,
+		Traffic: func(time.Time) meter.Traffic { return traffic },
+	}
+	decision, held := d.gate.Examine(&gate.Call{
+		Call:   effect.Call{Action: effect.Fetch, Tool: "connect to", URL: t.String(), Dir: p.dir},
+		Source: "proxy", Name: "connect", Run: d.run, Width: terminalWidth(), Watch: p.config.Gate.Watch,
+		Scene: scene, Again: func() (gate.Scene, error) { return scene, nil },
+	})
+	if held != nil {
+		decision = held.Wait(ctx, cmp.Or(p.config.Gate.Wait.Duration, hookWait), nil)
+	}
+	if !decision.Outcome.Ran() {
+		return errors.New(decision.ForAgent())
+	}
+	return nil
+}
+
+// private lets a name lead to an address that the user has listed or signed for. Loopback is no
+// exception, but the model is, since the user chose where that is.
+func (d *doorman) private(t meter.Target, addr netip.Addr) bool {
+	if boundary.Loopback(addr.String()) && d.closed(t.Port) {
+		return false
+	}
+	return d.model.Covers(t.Host) || boundary.Hosts(d.project.boundary.Declared.Hosts).Covers(addr.String()) || d.gate.Opened(d.run, addr.String())
+}
+
+// mark says which hosts were opened without being listed or signed for.
+func (d *doorman) mark(traffic meter.Traffic) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for name, flow := range maps.All(traffic.Flows) {
+		if a := d.hosts[name]; a != nil && a.expected {
+			flow.Expected = true
+			traffic.Flows[name] = flow
+		}
+	}
+}
+
+// closedPorts returns which loopback ports a confined run can't reach. An upstream proxy there would be a way round.
+func closedPorts(more []uint16) func(uint16) bool {
+	for _, scheme := range []string{"http", "https"} {
+		via, _ := http.ProxyFromEnvironment(&http.Request{URL: &url.URL{Scheme: scheme, Host: "example.invalid"}})
+		if via != nil && boundary.Loopback(via.Hostname()) {
+			port, _ := strconv.ParseUint(via.Port(), 10, 16) // the usual ones are closed already
+			more = append(more, uint16(port))
+		}
+	}
+	return func(port uint16) bool { return confine.ClosedPort(port) || slices.Contains(more, port) }
+}

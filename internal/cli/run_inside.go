@@ -1,0 +1,119 @@
+//go:build unix
+
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/url"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"countersign/internal/agent/claude"
+	"countersign/internal/gate"
+	"countersign/internal/meter"
+	"countersign/internal/supervise"
+)
+
+// This file is what hook, exec, dialog and stop do in a confined run, where the gate's state is hidden.
+
+// The first byte on a connection to the judge says what it is for.
+const (
+	forDecision = 'q'
+	forDialog   = 'd'
+	forStop     = 's'
+)
+
+const (
+	roleKeeper  = "keeper"
+	roleJudge   = "judge"
+	roleConnect = "connect"
+)
+
+func playRole(role string, args []string) error {
+	switch {
+	case role == roleKeeper:
+		return supervise.Keep()
+	case role == roleJudge:
+		return serveJudge()
+	case role == roleConnect && len(args) == 3:
+		return connectStdio(args[0], net.JoinHostPort(args[1], args[2]))
+	}
+	return errors.New("--as is for the processes that run starts for itself")
+}
+
+func dialJudge(purpose byte, fds ...int) (*net.UnixConn, error) {
+	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: supervise.GateSocket})
+	if err == nil {
+		err = supervise.Send(conn, purpose, fds...)
+	}
+	return conn, err
+}
+
+// askOutside waits for the gate's decision. The judge takes a closed connection as an interruption.
+func askOutside(q question) gate.Decision {
+	var d gate.Decision
+	conn, err := dialJudge(forDecision)
+	if err == nil {
+		defer conn.Close()
+		err = errors.Join(json.NewEncoder(conn).Encode(q), json.NewDecoder(conn).Decode(&d.Entry))
+	}
+	if err != nil {
+		return failed(errors.New("the supervisor of this run doesn't answer, so the agent has to be started again"))
+	}
+	return d
+}
+
+func hookFromInside() gate.Decision {
+	input, err := io.ReadAll(io.LimitReader(os.Stdin, claude.MaxHookInput+1)) // the judge refuses one that is too long
+	if err != nil {
+		return failed(fmt.Errorf("can't read the hook's input: %w", err))
+	}
+	_, _ = io.Copy(io.Discard, os.Stdin)
+	return askOutside(question{Hook: input, Width: claude.Environment().Width})
+}
+
+// dialogFromInside hands the agent's line to the judge, and keeps no copy that could be taken from it.
+func dialogFromInside() error {
+	conn, err := dialJudge(forDialog, unix.Stdin, unix.Stdout)
+	if err != nil {
+		return err
+	}
+	os.Stdin.Close()
+	os.Stdout.Close()
+	why, _ := io.ReadAll(conn)
+	if len(why) > 0 {
+		return exitError{1, errors.New(string(why))}
+	}
+	return nil
+}
+
+// stopFromInside ends this run, and so this process. It has no say over other runs.
+func stopFromInside() error {
+	conn, err := dialJudge(forStop)
+	if err == nil {
+		_, err = io.Copy(os.Stdout, conn)
+	}
+	return err
+}
+
+// connectStdio is ssh's ProxyCommand.
+func connectStdio(proxy, address string) error {
+	conn, err := net.Dial("tcp", proxy)
+	if err == nil {
+		err = meter.Connect(conn, &url.URL{Host: proxy}, address)
+	}
+	if err != nil {
+		return err
+	}
+	go func() {
+		_, _ = io.Copy(conn, os.Stdin)
+		_ = conn.(*net.TCPConn).CloseWrite()
+	}()
+	_, err = io.Copy(os.Stdout, conn)
+	return err
+}

@@ -1,0 +1,146 @@
+//go:build unix
+
+package cli
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"countersign/internal/agent/claude"
+	"countersign/internal/gate"
+	"countersign/internal/ledger"
+	"countersign/internal/supervise"
+)
+
+const (
+	judgeListener = 3 // the descriptor that listens at the gate's socket
+	maxAsking     = 64
+	maxQuestion   = 2 * claude.MaxHookInput // it is encoded
+	questionWait  = 20 * time.Second
+)
+
+// judge is the gate for one confined run. It is outside the confinement, in a process of its own
+// because it has to see the run's /tmp. It decides what is asked, and takes answers from one line only.
+type judge struct {
+	judgeOrders
+	run, project string
+	hasDialog    atomic.Bool
+}
+
+// judgeOrders come from the supervisor, once the command has started.
+type judgeOrders struct {
+	Agent int // the process whose dialog may carry answers; 0 if there is none
+}
+
+// serveJudge returns when the supervisor is gone.
+func serveJudge() error {
+	file := os.NewFile(judgeListener, "gate")
+	listener, err := net.FileListener(file)
+	if err != nil {
+		return err
+	}
+	file.Close()
+	j := &judge{run: supervise.Current()}
+	if j.project, err = os.Getwd(); err != nil {
+		return err
+	}
+	os.Stdout.WriteString("\n") // it is ready
+	if err := json.NewDecoder(os.Stdin).Decode(&j.judgeOrders); err != nil {
+		return err
+	}
+	go func() {
+		_, _ = io.Copy(io.Discard, os.Stdin)
+		listener.Close()
+	}()
+	for room := make(chan struct{}, maxAsking); ; {
+		conn, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		room <- struct{}{}
+		go func() {
+			defer func() { <-room }()
+			defer conn.Close()
+			j.serve(conn.(*net.UnixConn))
+		}()
+	}
+}
+
+func (j *judge) serve(conn *net.UnixConn) {
+	_ = conn.SetReadDeadline(time.Now().Add(questionWait))
+	purpose, fds, _ := supervise.Receive(conn) // an error has no purpose
+	var files []*os.File
+	for _, fd := range fds {
+		files = append(files, os.NewFile(uintptr(fd), "dialog"))
+		defer files[len(files)-1].Close()
+	}
+	switch purpose {
+	case forDecision:
+		var q question
+		if json.NewDecoder(io.LimitReader(conn, maxQuestion)).Decode(&q) != nil {
+			return
+		}
+		_ = conn.SetReadDeadline(time.Time{})
+		ctx, cancel := context.WithCancel(context.Background())
+		go func() {
+			_, _ = io.Copy(io.Discard, conn)
+			cancel()
+		}()
+		_ = json.NewEncoder(conn).Encode(told(j.decide(ctx, q)).Entry)
+	case forDialog:
+		if err := j.dialog(files); err != nil {
+			_, _ = io.WriteString(conn, err.Error())
+		}
+	case forStop:
+		g := openGate()
+		if err := errors.Join(g.Log(ledger.Entry{Outcome: ledger.Halted, Source: "stop", Run: j.run, Note: "from inside the run"}), g.Stop(j.run)); err != nil {
+			_, _ = io.WriteString(conn, "The run goes on: "+err.Error()+"\n")
+		}
+	}
+}
+
+// decide takes the run, its project and its allowlist from this process, whatever the question says.
+func (j *judge) decide(ctx context.Context, q question) gate.Decision {
+	g, agent := openGate(), claude.Surroundings{Inside: true, Run: j.run, Project: j.project, Width: q.Width}
+	if q.Argv == nil {
+		return decideHook(ctx, g, bytes.NewReader(q.Hook), agent)
+	}
+	d, err := guarded(hookWait+hookGrace, func() (gate.Decision, error) {
+		if len(q.Argv) == 0 || !filepath.IsAbs(q.Dir) {
+			return gate.Decision{}, errors.New("exec needs a command and a folder")
+		}
+		call, wait, err := execution{argv: q.Argv}.prepare(q.Dir, agent)
+		if err != nil {
+			return gate.Decision{}, err
+		}
+		d, held := g.Examine(call)
+		if held != nil {
+			d = challenge(ctx, held, nil, min(wait, hookWait))
+		}
+		return d, nil
+	})
+	if err != nil {
+		return g.Fail(&gate.Call{Source: gate.Exec, Run: j.run}, err)
+	}
+	return d
+}
+
+// dialog serves the first line that the agent itself made, and no other, even after that one ends.
+// It isn't the process that is trusted: whoever hands the line over, only the agent can write to it.
+func (j *judge) dialog(line []*os.File) error {
+	if len(line) != 2 || slices.ContainsFunc(line, func(f *os.File) bool { return !supervise.MadeBy(f, j.Agent) }) || j.hasDialog.Swap(true) {
+		return errors.New("in a confined run, only the dialog that the agent starts at launch, on a terminal, can carry an answer; a person can use `countersign review` outside")
+	}
+	return serveDialog(line[0], line[1], j.Agent, j.run)
+}

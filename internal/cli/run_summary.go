@@ -1,0 +1,136 @@
+//go:build unix
+
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/term"
+
+	"countersign/internal/ledger"
+	"countersign/internal/meter"
+	"countersign/internal/safe"
+	"countersign/internal/supervise"
+)
+
+const (
+	summaryHosts = 8
+	signalled    = 128 // plus the signal, is a shell's exit code
+	// showCursor undoes what a full-screen program leaves when it is killed: a hidden cursor, reports
+	// of the mouse and focus, bracketed paste and extended keys.
+	showCursor = "\x1b[?25h\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1004l\x1b[?1006l\x1b[?2004l\x1b[<u\x1b[0m"
+)
+
+// finish ends what is left of the run, says what it did, and returns what ends this process as the command ended.
+func (s *supervisor) finish(began time.Time, status *syscall.WaitStatus, failure error) error {
+	s.proxy.Close()
+	var left []string
+	if s.tree != nil {
+		left = s.tree.End()
+	}
+	for _, process := range left {
+		s.warn("could not end " + process)
+	}
+	s.mu.Lock()
+	s.ended = true
+	s.mu.Unlock()
+	supervise.Release(s.lock, left)
+	s.tidy()
+	if _, coded := errors.AsType[exitError](failure); coded {
+		return failure
+	} else if failure != nil {
+		return exitError{runFailed, failure}
+	}
+
+	code, how := runFailed, "was cut short, because one of its own processes was killed"
+	switch {
+	case status != nil && status.Exited():
+		code, how = status.ExitStatus(), fmt.Sprint("ended with exit code ", status.ExitStatus())
+	case s.gate.Stopped(s.live.Name):
+		code, how = signalled+int(syscall.SIGKILL), "was stopped"
+	case status != nil:
+		code, how = signalled+int(status.Signal()), "ended on a signal ("+status.Signal().String()+")"
+	}
+	if status == nil && s.modes != nil && supervise.Foreground() {
+		_ = term.Restore(int(os.Stdin.Fd()), s.modes)
+		fmt.Fprintln(os.Stderr, showCursor)
+	}
+	lines := s.summary(how + " after " + time.Since(began).Round(100*time.Millisecond).String())
+	_, unvoided := s.gate.Void(s.live.Name)
+	if err := cmp.Or(s.gate.Log(s.event(ledger.Ended, strings.Join(lines, "; "))), unvoided); err != nil {
+		lines = append(lines, err.Error())
+	}
+	fmt.Fprintln(os.Stderr, "countersign: "+strings.Join(lines, "\n  "))
+
+	// A shell tells a command that was interrupted from one that exited. Other signals would make Go print its stacks.
+	if status != nil && status.Signaled() && slices.Contains([]syscall.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGKILL}, status.Signal()) {
+		supervise.Raise(status.Signal())
+	}
+	return exitError{code: code}
+}
+
+// tidy removes what was made for the run.
+func (s *supervisor) tidy() {
+	s.live.Remove()
+	c := s.confinement
+	if c == nil || c.unsealed == nil {
+		return
+	}
+	s.keepAbsent()
+	for _, path := range c.unsealed() {
+		s.warn(path + " was made or replaced during the run, so the run could write it: check it")
+	}
+	if len(supervise.List(s.gate.Dir)) == 0 { // another run may have them sealed
+		for _, dir := range c.made {
+			os.Remove(dir)
+		}
+	}
+}
+
+// summary has a line for the run, then for each warning, then for the hosts: off-list ones first, then by bytes sent.
+func (s *supervisor) summary(how string) []string {
+	traffic := s.traffic()
+	offList := func(h meter.Host) int {
+		if traffic.Flows[h.Name].Expected || s.project.boundary.Listed(h.Name) {
+			return 0
+		}
+		return 1
+	}
+	slices.SortStableFunc(traffic.Hosts, func(a, b meter.Host) int {
+		return cmp.Or(offList(b)-offList(a), cmp.Compare(traffic.Flows[b.Name].Sent, traffic.Flows[a.Name].Sent))
+	})
+	head := fmt.Sprintf("%s %s; hosts: %d", s.live.Name, how, len(traffic.Hosts))
+	if traffic.Unknown != "" {
+		head += ", which may be incomplete"
+	}
+	lines := []string{head}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, warning := range s.warnings {
+		lines = append(lines, "WARNING: "+safe.Line(warning))
+	}
+	for _, h := range traffic.Hosts[:min(len(traffic.Hosts), summaryHosts)] {
+		flow := traffic.Flows[h.Name]
+		flow.Open = 0
+		lines = append(lines, fmt.Sprintf("%s%s  (%s)", h.Name, [...]string{"", ", OFF-LIST"}[offList(h)], h.Describe(&flow)))
+	}
+	if more := len(traffic.Hosts) - summaryHosts; more > 0 {
+		lines = append(lines, fmt.Sprintf("and %d more", more))
+	}
+	return lines
+}
+
+func onTerminal() bool { return term.IsTerminal(int(os.Stdin.Fd())) }
+
+// terminalWidth is 0 if there is no terminal.
+func terminalWidth() int {
+	width, _, _ := term.GetSize(int(os.Stdin.Fd()))
+	return max(width, 0)
+}
