@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	logOutcomes = "passed watched approved cleared refused repeated flooded forbidden unanswered voided failed deferred caught missed"
+	logOutcomes = "passed watched approved cleared refused repeated flooded forbidden unanswered voided failed deferred stopped started ended halted resumed caught missed"
 	logTiers    = "pass sign cosign forbid"
 	logTail     = 20
 	logCallSize = 100 // characters of a call in a list

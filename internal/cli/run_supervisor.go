@@ -93,7 +93,7 @@ func (s *supervisor) prepare(o runOptions) (err error) {
 	case s.gate.Stopped(""):
 		return errors.New("every run is stopped; a person lifts that with `countersign resume`")
 	}
-	if s.self, err = os.Executable(); err != nil {
+	if s.self, err = selfPath(); err != nil {
 		return err
 	}
 	if s.project, err = openProject("."); err != nil {

@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"countersign/internal/boundary"
-	"countersign/internal/shell"
 )
 
 // Is reports whether a command's name is this agent's.
@@ -49,7 +48,7 @@ func (l Launch) Args(args []string) ([]string, error) {
 	}
 	settings["disableAllHooks"] = false
 	hooks, _ := at("hooks")[preToolUse].([]any)
-	at("hooks")[preToolUse] = append(hooks, json.RawMessage(hookEntry(l.Binary)))
+	at("hooks")[preToolUse] = append(hooks, map[string][]HookHandler{"hooks": {GateHook(l.Binary)}})
 	for name, value := range l.Env {
 		at("env")[name] = value
 	}
@@ -62,18 +61,9 @@ func (l Launch) Args(args []string) ([]string, error) {
 		at("sandbox")["enabled"], at("sandbox", "network")["httpProxyPort"] = true, l.ProxyPort
 	}
 	text, err := json.Marshal(settings)
+	servers, _ := json.Marshal(map[string]map[string]ServerEntry{"mcpServers": {DialogServer: GateDialog(l.Binary)}}) // it is only text
 	// --mcp-config takes every word up to the next flag.
-	return append([]string{"--mcp-config", `{"mcpServers":{"countersign":` + dialogEntry(l.Binary) + `}}`, "--settings", string(text)}, rest...), err
-}
-
-func hookEntry(binary string) string {
-	command, _ := json.Marshal(shell.Quote(binary) + " hook || exit 2")
-	return `{"hooks":[{"type":"command","command":` + string(command) + `,"timeout":600,"onFailure":"block"}]}`
-}
-
-func dialogEntry(binary string) string {
-	command, _ := json.Marshal(binary)
-	return `{"type":"stdio","command":` + string(command) + `,"args":["dialog"]}`
+	return append([]string{"--mcp-config", string(servers), "--settings", string(text)}, rest...), err
 }
 
 // takeSettings returns what --settings holds, which is any JSON that the agent takes, and the other arguments.
