@@ -3,9 +3,11 @@
 package main
 
 import (
+	"crypto/tls"
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"strings"
@@ -28,6 +30,7 @@ const upstream = "127.0.0.1:8787"
 type world struct {
 	*machine
 	scratch *claudetest.Scratch
+	before  string // shell text that runs before an agent starts
 	sites   map[string]http.Handler
 	tunnels map[string]func(net.Conn) // by host:port
 	arrived output                    // a line for each request to any other host
@@ -148,6 +151,13 @@ func (w *world) want(text string, parts ...string) {
 			w.Errorf("want %q in\n%s", part, text)
 		}
 	}
+}
+
+// overTLS serves a tunnel, with a certificate that nobody trusts.
+func overTLS(site http.Handler) func(net.Conn) {
+	certified := httptest.NewTLSServer(nil)
+	certified.Close()
+	return func(conn net.Conn) { _ = http.Serve(&oneConn{Conn: tls.Server(conn, certified.TLS)}, site) }
 }
 
 // oneConn is a listener for a connection that is open already.

@@ -3,15 +3,18 @@
 package meter
 
 import (
+	"context"
 	"crypto/tls"
 	"fmt"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -38,7 +41,8 @@ func await(t *testing.T, what string, done func() bool) {
 	}
 }
 
-// TestRealSquid has Squid log one run in each format, with a rotation in the middle. Every name is in
+// TestRealSquid has Squid log one run in each format, with a rotation in the middle, while our
+// own proxy gets the same requests. Every name is in
 // the test's own hosts file, and leads to loopback.
 func TestRealSquid(t *testing.T) {
 	squid, err := exec.LookPath("squid")
@@ -100,16 +104,29 @@ shutdown_lifetime 0 seconds
 		_ = cmd.Wait()
 	}()
 
-	client := http.Client{Transport: &http.Transport{
-		Proxy:             http.ProxyURL(&url.URL{Scheme: "http", Host: "127.0.0.1:" + port}),
-		TLSClientConfig:   &tls.Config{InsecureSkipVerify: true},
-		DisableKeepAlives: true,
-	}}
-	get := func(address string) bool {
+	through := func(proxy, address string) bool {
+		client := http.Client{Transport: &http.Transport{
+			Proxy:             http.ProxyURL(&url.URL{Scheme: "http", Host: proxy}),
+			TLSClientConfig:   &tls.Config{InsecureSkipVerify: true},
+			DisableKeepAlives: true,
+		}}
 		request, _ := http.NewRequest(http.MethodGet, address, nil)
 		request.Header.Set("User-Agent", `x] "GET http://forged.test/ HTTP/1.1" 200 1 "`)
 		response, err := client.Do(request)
 		return err == nil && response.Body.Close() == nil
+	}
+	ours := newStubbed(t, "127.0.0.1", func(p *Proxy) {
+		p.Dial, p.Private = nil, func(Target, netip.Addr) bool { return true }
+		p.Admit = func(_ context.Context, target Target) error {
+			if target.Host == "blocked.test" {
+				return os.ErrPermission
+			}
+			return nil
+		}
+	})
+	get := func(address string) {
+		through("127.0.0.1:"+port, address)
+		through(ours.address, address)
 	}
 	logged := func(suffix, text string) func() bool {
 		return func() bool {
@@ -117,7 +134,7 @@ shutdown_lifetime 0 seconds
 			return err == nil && strings.Contains(string(log), text)
 		}
 	}
-	await(t, "Squid to start", func() bool { return get("http://before.test:" + portOf(plain.URL)) })
+	await(t, "Squid to start", func() bool { return through("127.0.0.1:"+port, "http://before.test:"+portOf(plain.URL)) })
 	await(t, "the first line", logged("", "before.test"))
 	since := time.Now().Truncate(time.Second).Add(time.Second)
 	time.Sleep(time.Until(since) + 50*time.Millisecond)
@@ -147,6 +164,9 @@ shutdown_lifetime 0 seconds
 		if want := "[{blocked.test 0 2 0} {down.test 0 0 2} {tunnel.test 1 0 0} {web.test 2 0 0}]"; err != nil || got.Unknown != "" || fmt.Sprint(got.Hosts) != want {
 			log, _ := os.ReadFile(path)
 			t.Errorf("%s: got %v, %v; want %s, from\n%s", format, got, err, want, log)
+		}
+		if counted := ours.Traffic().Hosts; !slices.Equal(counted, got.Hosts) {
+			t.Errorf("%s: Squid logged %v, but our proxy counted %v", format, got.Hosts, counted)
 		}
 	}
 }

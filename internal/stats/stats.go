@@ -69,6 +69,9 @@ type heldCall struct {
 // Add counts one entry.
 func (t *Tally) Add(e ledger.Entry) {
 	s := &t.sum
+	if e.Outcome.Event() {
+		return
+	}
 	switch e.Outcome {
 	case ledger.Approved, ledger.Deferred, ledger.Voided:
 		t.hold(e, ledger.Approved)
