@@ -38,7 +38,7 @@ func builtWorld(b *testing.B) *world {
 	return w
 }
 
-func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+func middle(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 // BenchmarkHookUnderRun is BenchmarkHook inside a run, and beside it outside one.
 func BenchmarkHookUnderRun(b *testing.B) {
@@ -86,7 +86,7 @@ func BenchmarkStop(b *testing.B) {
 					b.Fatal(err)
 				}
 			}
-			b.ReportMetric(median(times), "ms-median")
+			b.ReportMetric(middle(times), "ms-median")
 			b.ReportMetric(slices.Max(times), "ms-worst")
 		})
 	}
@@ -233,7 +233,7 @@ func BenchmarkProxy(b *testing.B) {
 		}
 	}
 	for name, values := range figures {
-		b.ReportMetric(median(values), name)
+		b.ReportMetric(middle(values), name)
 	}
 	for _, r := range routes[1:] {
 		for range 1000 {
