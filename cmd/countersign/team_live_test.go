@@ -145,6 +145,7 @@ func TestPages(t *testing.T) {
 	b.text("#stop", "Stop this run")
 	b.click("#stop button")
 	publish.wantDenied("reviewer stopped the run")
+	m.hook("ls").wantDenied("stopped")
 	b.text("#members", "Delivered")
 	b.look("team")
 	b.open(s.url+"/history", "50%")

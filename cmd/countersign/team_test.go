@@ -7,6 +7,7 @@ import (
 	"encoding/pem"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -174,6 +175,25 @@ func TestChangeVoidsBothSignatures(t *testing.T) {
 	p.commit("late.js")
 	p.approve()
 	hook.wantDenied("changed after it was shown")
+}
+
+func TestStopEndsTheWaitForASecond(t *testing.T) {
+	p := newPair(t)
+	hook := p.signed()
+	p.waiting()
+	p.sh("countersign stop")
+	hook.wantDenied("stopped")
+}
+
+func TestStopButtonEndsARun(t *testing.T) {
+	p := newPair(t)
+	run := p.start("countersign run -- sh -c 'echo working; sleep 600'").expect("working")
+	teamtest.Must(team.Call[struct{}](t.Context(), p.team.Admin.Client, "/api/stops", team.Stop{Machine: "laptop"}))
+	run.wait()
+	p.hook("ls").wantDenied("stopped")
+	if !slices.ContainsFunc(p.entries(), func(e ledger.Entry) bool { return e.Outcome == ledger.Halted && e.By == "admin" }) {
+		t.Errorf("the ledger doesn't say who stopped it: %+v", p.entries())
+	}
 }
 
 func TestLogFindsARewrittenLedger(t *testing.T) {

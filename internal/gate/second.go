@@ -96,8 +96,17 @@ func (h *Held) awaitSecond(ctx context.Context, e ledger.Entry, expires time.Tim
 	}
 	limit, cancel := context.WithTimeout(ctx, secondWait)
 	defer cancel()
+	go func() {
+		for limit.Err() == nil && !h.gate.Stopped(h.call.Run) {
+			time.Sleep(answerPoll)
+		}
+		cancel()
+	}()
 	second, err := h.team.Second(limit, Case{e, h.Record, NewChallenge(h.Record.Questions), expires})
 	if errors.Is(err, ErrNoSecond) || errors.Is(err, ErrUnreachable) {
+		if h.gate.Stopped(h.call.Run) {
+			return h.gate.deny(e)
+		}
 		e.Outcome, e.Note = ledger.Unanswered, err.Error()
 		return h.gate.decide(e)
 	}
