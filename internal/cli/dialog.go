@@ -28,7 +28,7 @@ func dialogCommand() *cobra.Command {
 				return dialogFromInside()
 			}
 			if supervise.Current() == "" { // a run's supervisor does
-				go watchTeam(cmd.Context())
+				defer watchTeam(cmd.Context())()
 			}
 			return serveDialog(os.Stdin, os.Stdout, os.Getppid(), surroundings().Run)
 		},

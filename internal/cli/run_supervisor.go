@@ -150,7 +150,7 @@ func (s *supervisor) run(ctx context.Context) (*syscall.WaitStatus, error) {
 		return nil, err
 	}
 	go s.proxy.Serve(listener) //nolint:errcheck // without it, nothing gets out
-	go watchTeam(ctx)
+	defer watchTeam(ctx)()
 	s.tend(ctx)
 	pid, err := s.tree.Run(command)
 	if err != nil {

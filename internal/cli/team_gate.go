@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"sync"
 
 	"countersign/internal/config"
 	"countersign/internal/gate"
@@ -31,11 +32,17 @@ func (t joinedTeam) Second(ctx context.Context, c gate.Case) (gate.Second, error
 	return second, err
 }
 
-// watchTeam sends the ledger's head to the team's server, and obeys its stop button, until ctx ends.
-// It returns at once if this machine has joined no team.
-func watchTeam(ctx context.Context) {
+// watchTeam starts to send the ledger's head to the team's server, if there is one, and to obey its
+// stop button. What it returns ends that, but lets a stop finish: it may be why the caller is leaving.
+func watchTeam(ctx context.Context) (end func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var watching sync.WaitGroup
 	if m, _ := team.OpenMachine(config.StateDir()); m != nil { // the next cosign reports a damaged seat
-		m.Watch(ctx, obeyStop)
+		watching.Go(func() { m.Watch(ctx, obeyStop) })
+	}
+	return func() {
+		cancel()
+		watching.Wait()
 	}
 }
 
