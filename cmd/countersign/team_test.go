@@ -196,6 +196,16 @@ func TestStopButtonEndsARun(t *testing.T) {
 	}
 }
 
+func TestSecondPersonUnderRun(t *testing.T) {
+	p := newPair(t)
+	p.write(".git/input", p.hookInput(pushMain))
+	run := p.start(`countersign run -- sh -c "$(command -v countersign) hook < .git/input"`)
+	p.awaitHeld(1)
+	p.review("main", "waits for a second person")
+	p.approve()
+	run.wantAllowed()
+}
+
 func TestLogFindsARewrittenLedger(t *testing.T) {
 	p := newPair(t)
 	hook := p.signed()

@@ -34,7 +34,7 @@ func viewFuncs() template.FuncMap {
 // grave reports whether a call is held for something that can't be taken back, and not only for a new host.
 func grave(why string) bool {
 	return slices.ContainsFunc(strings.Split(why, ", "), func(reason string) bool {
-		return reason == "irreversible" || reason == "leak" || reason == "policy"
+		return reason == "irreversible" || reason == "production" || reason == "leak" || reason == "policy"
 	})
 }
 
