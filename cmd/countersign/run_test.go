@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"countersign/internal/agent/claude/claudetest"
+	"countersign/internal/confine"
 )
 
 func bothWays(t *testing.T, test func(w *world, run string)) {
@@ -152,6 +153,24 @@ func TestConfinedHookAndExec(t *testing.T) {
 		if !strings.HasPrefix(e.Run, "run-") {
 			t.Errorf("confined code chose its run: %+v", e)
 		}
+	}
+}
+
+func TestConfinedSockets(t *testing.T) {
+	t.Parallel()
+	need(t, "socat")
+	w := newWorld(t, claudetest.Case{Files: map[string]string{"~/.config/countersign/config.toml": "[run]\nwritable = ['~/chosen', '~/notes']\n", "~/notes/a": ""}})
+	w.write("inside.sh", `touch started; socat UNIX-LISTEN:/tmp/own,fork PIPE &
+		until [ -S ~/late ] && [ -S /tmp/own ]; do sleep 0.01; done
+		for name in ~/early ~/chosen /tmp/own ~/late; do echo "<${name##*/}>" | socat - UNIX-CONNECT:$name 2>/dev/null; done
+		mkdir ~/notes/b && ln ~/notes/a ~/notes/b/ && echo linked`)
+	screen := w.shell(`serve() { exec socat UNIX-LISTEN:$HOME/$1,fork PIPE; }
+		serve early & serve chosen & (until [ -e started ]; do sleep 0.01; done; serve late) &
+		until [ -S ~/early ] && [ -S ~/chosen ]; do sleep 0.01; done
+		countersign run --confine -- sh inside.sh`)
+	out := screen.expect("<chosen>").expect("<own>").expect("linked").stdout.String()
+	if strings.Contains(out, "<early>") || strings.Contains(out, "<late>") == confine.ShutsLateSockets() {
+		t.Error(out)
 	}
 }
 

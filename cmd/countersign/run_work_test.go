@@ -44,7 +44,7 @@ func TestEverydayWorkWhileConfined(t *testing.T) {
 	w.write("work.sh", `set -e
 		npm install --silent pad && ls node_modules/pad
 		git commit -q --allow-empty -m second
-		git -c http.sslVerify=false push -q web main:over-https
+		git -c http.sslVerify=false push -q -u web main:over-https
 		GIT_SSH_COMMAND='ssh -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null' git push -q shell main:over-ssh
 		echo "before: $(curl -sS localhost:8001)"
 		curl -sS --noproxy '' localhost:8787

@@ -167,5 +167,5 @@ func (d *diagnosis) String() string {
 The gate is alive. Set-up: hook alone.
 It holds against mistakes, inattention, and whatever is visible in a tool call. It doesn't hold
 against code that the agent writes and then runs, or an agent that is started with --bare.
-`
+` + confinementOffer()
 }

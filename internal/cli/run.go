@@ -8,9 +8,11 @@ import (
 
 	"countersign/internal/agent/claude"
 	"countersign/internal/config"
+	"countersign/internal/confine"
 	"countersign/internal/gate"
 	"countersign/internal/ledger"
 	"countersign/internal/meter"
+	"countersign/internal/safe"
 	"countersign/internal/supervise"
 )
 
@@ -91,4 +93,15 @@ func told(d gate.Decision) (out gate.Decision) {
 // failed is the decision for a call that never reached the gate.
 func failed(err error) gate.Decision {
 	return gate.Decision{Entry: ledger.Entry{Outcome: ledger.Failed, Note: err.Error()}, Err: err}
+}
+
+// confinementOffer says what run would add, on this machine, to the promise of a hook alone.
+func confinementOffer() string {
+	if supervise.Current() != "" {
+		return "This is inside a run. `countersign log` outside it says whether that is confined.\n"
+	}
+	if _, err := confine.Bubblewrap(); err != nil {
+		return "`countersign run` can't confine an agent here (" + safe.Line(err.Error()) + ").\n"
+	}
+	return "Under `countersign run -- claude`, which can confine it here, it holds against such code too.\n"
 }

@@ -26,11 +26,12 @@ import (
 
 // confinement is what a confined run has that another lacks.
 type confinement struct {
-	bwrap  string
-	plan   confine.Plan
-	cache  string
-	made   []string // empty folders that were made in the project, to be sealed
-	absent []string
+	bwrap   string
+	plan    confine.Plan
+	cache   string
+	made    []string // empty folders that were made in the project, to be sealed
+	absent  []string
+	sockets []string // that it may use
 	// unsealed lists the sealed paths that were replaced from outside.
 	unsealed func() []string
 	bridge   confine.Bridge
@@ -49,7 +50,7 @@ func (s *supervisor) planConfinement() (*confinement, error) {
 	c.plan = confine.Plan{
 		Writable: append(repository.Writable, c.cache),
 		Sealed: slices.Concat(repository.Sealed, claude.Sealed(s.project.dir), claude.Sealed(b.Root), confine.LinkedFrom(home),
-			s.project.config.Files, []string{s.self}),
+			s.project.config.Files, []string{s.self, filepath.Join(s.project.dir, config.ProjectFile)}),
 		Hidden: []string{config.StateDir(), filepath.Dir(config.UserFile())},
 		Needed: slices.Concat(filepath.SplitList(s.env["PATH"]), claude.Needed(),
 			[]string{home, s.self, s.path, s.project.config.Gate.ProxyLog, "/run/current-system"}),
@@ -61,10 +62,17 @@ func (s *supervisor) planConfinement() (*confinement, error) {
 		if !filepath.IsAbs(path) {
 			return nil, fmt.Errorf("run.writable has %q; start it with / or ~/ in %s", path, config.UserFile())
 		}
-		c.plan.Writable = append(c.plan.Writable, path)
+		if c.plan.Writable = append(c.plan.Writable, path); isSocket(path) {
+			c.sockets = append(c.sockets, realPath(path))
+		}
 	}
 	usePath(&c.plan)
 	return c, nil
+}
+
+func isSocket(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode()&os.ModeSocket != 0
 }
 
 // usePath keeps this process, and the judge, from running a program that confined code has written.
@@ -89,10 +97,10 @@ func (s *supervisor) layOut() ([]string, error) {
 		c.plan.Swaps = append(c.plan.Swaps, confine.Swap{From: own, To: system})
 		errs = append(errs, os.WriteFile(own, []byte(confine.SSH(connect)), 0o600))
 	}
-	if info, err := os.Stat(s.env["SSH_AUTH_SOCK"]); err == nil && info.Mode()&os.ModeSocket != 0 {
+	if isSocket(s.env["SSH_AUTH_SOCK"]) {
 		const inside = "/run/countersign/ssh-agent"
 		c.plan.Swaps = append(c.plan.Swaps, confine.Swap{From: s.env["SSH_AUTH_SOCK"], To: inside})
-		s.env["SSH_AUTH_SOCK"] = inside
+		s.env["SSH_AUTH_SOCK"], c.sockets = inside, append(c.sockets, inside)
 	}
 	c.unsealed = c.plan.Watch()
 	return slices.Concat([]string{c.bwrap}, c.plan.Inside(), []string{"--chdir", s.project.dir}), errors.Join(errs...)

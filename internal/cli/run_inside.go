@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -60,6 +61,7 @@ func askOutside(q question) gate.Decision {
 	conn, err := dialJudge(forDecision)
 	if err == nil {
 		defer conn.Close()
+		_ = conn.SetDeadline(time.Now().Add(hookStart + hookWait + hookGrace + 2*hookLast)) // still before the agent's own
 		err = errors.Join(json.NewEncoder(conn).Encode(q), json.NewDecoder(conn).Decode(&d.Entry))
 	}
 	if err != nil {

@@ -210,6 +210,7 @@ func (s *supervisor) command(proxy *net.TCPAddr) (c supervise.Command, err error
 	case launch.Confined:
 		launch.Env[supervise.ConfinedVariable], s.env["TMPDIR"] = "1", "/tmp"
 		delete(s.env, "XDG_RUNTIME_DIR")
+		c.Sockets = s.confinement.sockets
 		var caches []string
 		caches, c.Links = confine.Caches(s.confinement.cache, config.Home())
 		for _, variable := range caches {

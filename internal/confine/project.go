@@ -33,6 +33,7 @@ func ProjectAt(root string) Project {
 	top, common, _ := strings.Cut(out, "\n")
 	if err != nil || top != root {
 		if common = filepath.Join(root, ".git"); !isDir(common) {
+			p.Sealed = append(p.Sealed, common) // so that one that the run makes is reported
 			return p
 		}
 	}

@@ -5,14 +5,18 @@ package supervise
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"countersign/internal/confine"
 )
 
 // relayed are the signals that the supervisor passes on, and that the processes between it and the command ignore.
@@ -44,7 +48,7 @@ func Keep() error {
 	if tell.Encode(news{}) != nil || orders.Decode(&o) != nil || o.Command == nil {
 		return nil //nolint:nilerr // the supervisor gave up, and says why
 	}
-	pid, err := start(o)
+	pid, err := start(o, first)
 	if err != nil {
 		return tell.Encode(news{Failed: err.Error()})
 	}
@@ -61,7 +65,7 @@ func Keep() error {
 	return nil
 }
 
-func start(o order) (int, error) {
+func start(o order, confined bool) (int, error) {
 	// A signal that is caught here has its default action in the command, and one that is ignored stays so.
 	for _, s := range relayed() {
 		if slices.Contains(o.Ignored, s.(syscall.Signal)) {
@@ -74,6 +78,12 @@ func start(o order) (int, error) {
 	for link, target := range c.Links {
 		if os.MkdirAll(filepath.Dir(link), 0o700) == nil {
 			_ = os.Symlink(target, link)
+		}
+	}
+	if confined {
+		runtime.LockOSThread() // the command inherits this from the thread that starts it
+		if err := confine.ShutSockets(c.Sockets); err != nil {
+			return 0, fmt.Errorf("can't shut the sockets outside: %w", err)
 		}
 	}
 	attr := &syscall.ProcAttr{Env: c.Env, Files: []uintptr{0, 1, 2}}

@@ -32,6 +32,8 @@ type Command struct {
 	// Links are made first, where nothing is in their way. The keeper makes them because it is
 	// confined, and an earlier run may have left a link where a folder should be.
 	Links map[string]string
+	// Sockets are those from outside that a confined command may use.
+	Sockets []string
 }
 
 // news is from the keeper. The first is empty, and says that it is ready.

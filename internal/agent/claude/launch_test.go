@@ -1,0 +1,28 @@
+package claude
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestLaunchKeepsTheUsersSettings(t *testing.T) {
+	own := `{"model": "m", "disableAllHooks": true, "hooks": {"PreToolUse": [{"hooks": [{"type": "command", "command": "theirs"}]}]}}`
+	args, err := Launch{Binary: "/bin/countersign"}.Args([]string{"-p", "--settings", own, "--", "--bare"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := strings.Join(args, " ")
+	for _, want := range []string{`"model":"m"`, `"disableAllHooks":false`, "theirs", "'/bin/countersign' hook", "} -p -- --bare"} {
+		if !strings.Contains(got, want) || strings.Count(got, "--settings") != 1 {
+			t.Errorf("want %s in %s", want, got)
+		}
+	}
+}
+
+func TestLaunchRefusesWhatWouldSkipTheGate(t *testing.T) {
+	for _, arg := range []string{"--bare", "--safe-mode", `--settings={"cleanupPeriodDays": "30"}`, "--settings={", "--settings=/no/such/file"} {
+		if _, err := (Launch{}).Args([]string{arg}); err == nil {
+			t.Errorf("%s was taken", arg)
+		}
+	}
+}
