@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"countersign/internal/boundary"
+	"countersign/internal/config"
 	"countersign/internal/effect"
 	"countersign/internal/glob"
 	"countersign/internal/policy"
@@ -268,7 +269,8 @@ func labelLine(e effect.Effect) string {
 func (g *graph) changesPolicy(a *action) (effect.Effect, bool) {
 	guarded := g.Boundary.Policy
 	if g.Gate != nil {
-		guarded = slices.Concat(guarded, g.Boundary.Gate)
+		// A project's config loosens nothing until the user has accepted it.
+		guarded = slices.DeleteFunc(slices.Concat(guarded, g.Boundary.Gate), func(p string) bool { return strings.HasSuffix(p, config.ProjectFile) })
 	}
 	for _, e := range a.effects {
 		switch {

@@ -112,6 +112,9 @@ func (g *graph) leak(a *action, e effect.Effect, source bool) (Cause, bool) {
 		return cause, false
 	case exposes(e, g.Boundary):
 		cause.What = strings.TrimSpace(through(e) + " to " + shell.Show(e.Target))
+		if e.Program == inSandbox && shell.Known(e.Target) {
+			cause.Fix = `anyone can have an account there; to trust it all the same, say so in .countersign.toml: boundary.hosts = ["` + e.Target + `"]`
+		}
 		return cause, e.Steered || !shell.Known(e.Target) || has(a.effects, effect.ReadSecret, effect.ReadSource)
 	case source:
 		return cause, false

@@ -16,6 +16,7 @@ import (
 
 	"countersign/internal/agent/claude"
 	"countersign/internal/check"
+	"countersign/internal/policy"
 	"countersign/internal/report"
 )
 
@@ -23,6 +24,7 @@ import (
 type policyFlags struct {
 	mode, format string
 	settings     []string
+	confined     bool     // the agent is started by run
 	moreFormats  []string // beyond text and json
 }
 
@@ -108,6 +110,7 @@ keeps its verdict but doesn't set the exit code. Check runs nothing from the pro
 	}
 	flags.add(cmd)
 	cmd.Flags().BoolVarP(&flags.verbose, "verbose", "v", false, "show every witness, cause and source")
+	cmd.Flags().BoolVar(&flags.confined, "confined", false, "give the verdict for an agent that countersign run confines")
 	cmd.Flags().StringVar(&flags.ref, "since", "", "fail only on what is worse than at this `commit`")
 	cmd.Flags().StringVar(&flags.mandateFile, "mandate", "", "also look for ungated writes beyond the outputs that this `file` declares")
 	return cmd
@@ -182,9 +185,17 @@ func checkProject(p *project, flags *policyFlags, mandates []check.Mandate) (rep
 	if err != nil {
 		return report.Project{}, err
 	}
+	adjust := func(*policy.Policy) {}
+	if flags.confined {
+		if adjust, err = p.underRun(checker); err != nil {
+			return report.Project{}, err
+		}
+	}
 	out := report.Project{Dir: p.dir, Boundary: p.boundary, Config: p.config.Files, Accepted: p.config.Accepted}
 	for _, mode := range modes {
-		result := checker.Check(settings.Policy(mode))
+		rules := settings.Policy(mode)
+		adjust(rules)
+		result := checker.Check(rules)
 		result.Findings = append(result.Findings, checker.CheckMandates(result.Policy, mandates)...)
 		out.Results = append(out.Results, result)
 	}

@@ -37,7 +37,7 @@ func (p *project) promise() (check.Gate, error) {
 
 func (f *policyFlags) options() claude.Options {
 	options := claude.OptionsFromEnv()
-	options.SettingsFiles = f.settings
+	options.SettingsFiles, options.NoSandbox = f.settings, f.confined
 	return options
 }
 

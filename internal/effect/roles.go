@@ -197,7 +197,7 @@ func (s site) location(role, value string) {
 func (s site) data(value string) {
 	if shell.Open(value) {
 		s.read(shell.Rest)
-	} else if i := strings.IndexAny(value, "@<"); i == 0 || i > 0 && value[i-1] == '=' {
+	} else if i := strings.IndexAny(value, "@<"); i == 0 && value[0] == '@' || i > 0 && value[i-1] == '=' {
 		file, _, _ := strings.Cut(value[i+1:], ";")
 		s.read(file)
 	}

@@ -24,6 +24,7 @@ type Options struct {
 	ConfigDir     string            // Home/.claude if empty
 	ManagedDir    string            // the system's folder of managed settings if empty
 	SettingsFiles []string          // as given to the agent's --settings
+	NoSandbox     bool              // the agent is started with its own sandbox turned off
 	Overlay       map[string][]byte // content to read in the place of these files
 }
 
@@ -91,7 +92,9 @@ func Scan(dir string, opt Options) (*Settings, error) {
 		return nil, err
 	}
 	s.readRules()
-	s.readSandbox()
+	if !opt.NoSandbox {
+		s.readSandbox()
+	}
 	s.readEnv()
 	s.readPlugins()
 	s.readServers()
