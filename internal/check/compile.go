@@ -71,9 +71,9 @@ func (c *Checker) compile(p *policy.Policy) *graph {
 	if box := p.Sandbox; box != nil && box.Whole {
 		for _, a := range g.actions {
 			// A search, and a server that isn't a process, act from somewhere else.
-			if remote := a.Call.Action == effect.MCP && (a.Call.Server.Launch == "" || strings.HasPrefix(a.Call.Server.Launch, "http")); !remote && a.Call.Action != effect.Search {
-				a.Confined, a.Screened = true, false
-			}
+			remote := a.Call.Action == effect.MCP && (a.Call.Server.Launch == "" || strings.HasPrefix(a.Call.Server.Launch, "http"))
+			a.Confined = !remote && a.Call.Action != effect.Search
+			a.Screened = false // the proof is for a classifier that lets everything through
 		}
 	}
 	g.confine()
