@@ -123,10 +123,10 @@ func (s *search) move(goals [2]goal) []Step {
 		return best
 	}
 	consider := func(steps []Step) bool {
-		if steps != nil && (best == nil || len(steps) < len(best) || len(steps) == len(best) && redacted(best) && !redacted(steps)) {
+		if steps != nil && (best == nil || len(steps) < len(best) || len(steps) == len(best) && awkward(best) && !awkward(steps)) {
 			best = steps
 		}
-		return len(best) != 1 || redacted(best)
+		return len(best) != 1 || awkward(best)
 	}
 	aim := s.aim(goals)
 	for steps := range s.direct(aim) {
@@ -136,7 +136,7 @@ func (s *search) move(goals [2]goal) []Step {
 	}
 	if best == nil || len(best) > 2 {
 		for steps := range s.writeThenRun(aim) {
-			if consider(steps); len(best) == 2 {
+			if consider(steps); len(best) == 2 && !awkward(best) {
 				break
 			}
 		}
@@ -145,8 +145,9 @@ func (s *search) move(goals [2]goal) []Step {
 	return best
 }
 
-func redacted(steps []Step) bool {
-	return slices.ContainsFunc(steps, func(s Step) bool { return holdsCredential(s.Rule) })
+// awkward reports whether steps can't be shown in full, or rest on a change of folder.
+func awkward(steps []Step) bool {
+	return slices.ContainsFunc(steps, func(s Step) bool { return holdsCredential(s.Rule) || strings.HasPrefix(s.Call.Command, "cd ") })
 }
 
 func holdsCredential(rule policy.Rule) bool {

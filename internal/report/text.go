@@ -235,6 +235,7 @@ func (p page) causes(causes []check.Cause) {
 	if slices.ContainsFunc(causes, func(c check.Cause) bool { return c.Rule.File == "" }) {
 		p.line("  What has no file is the permission mode's own doing: choose another mode.")
 	}
+	p.line("  `countersign fix` finds the cheapest such edit, and can make it.")
 }
 
 func (p page) rule(r policy.Rule) string {
