@@ -196,6 +196,7 @@ func checkProject(p *project, flags *policyFlags, mandates []check.Mandate) (rep
 		rules := settings.Policy(mode)
 		adjust(rules)
 		result := checker.Check(rules)
+		result.Policy.Sources = slices.Concat(result.Policy.Sources, uncheckedPolicies(p.dir))
 		result.Findings = append(result.Findings, checker.CheckMandates(result.Policy, mandates)...)
 		out.Results = append(out.Results, result)
 	}

@@ -3,7 +3,6 @@ package cli
 import (
 	"slices"
 
-	"countersign/internal/agent/claude"
 	"countersign/internal/boundary"
 	"countersign/internal/check"
 	"countersign/internal/confine"
@@ -23,7 +22,7 @@ func (p *project) underRun(c *check.Checker) (func(*policy.Policy), error) {
 	box := &policy.Sandbox{
 		Whole:    true,
 		Writable: b.Patterns(slices.Concat(repository.Writable, live.config.Run.Writable)...),
-		Sealed:   b.Patterns(slices.Concat(repository.Sealed, claude.Sealed(p.dir), claude.Sealed(b.Root))...),
+		Sealed:   b.Patterns(slices.Concat(repository.Sealed, agents()[0].Sealed(p.dir), agents()[0].Sealed(b.Root))...),
 	}
 	box.Sealed = append(box.Sealed, b.Gate...)
 	// The list is long, and its ordinary hosts are one assumption.

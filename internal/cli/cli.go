@@ -26,8 +26,10 @@ func Main(args []string) int {
 	if filepath.Base(args[0]) == scriptName {
 		return exitCode(runAsScript(args[1:]))
 	}
-	if len(args) == 2 && args[1] == "hook" { // runs before every tool call, so it skips building the commands
-		return exitCode(runHook())
+	if len(args) >= 2 && args[1] == "hook" { // runs before every tool call, so it skips building the other commands
+		if hook := hookCommand(); hook.ParseFlags(args[2:]) == nil && hook.Flags().NArg() == 0 {
+			return exitCode(hook.RunE(hook, nil))
+		}
 	}
 	root := &cobra.Command{
 		Use:           "countersign",

@@ -14,12 +14,17 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"countersign/internal/agent"
 	"countersign/internal/gate"
 	"countersign/internal/supervise"
 )
 
+// quickestPerson is less than anyone needs to read a form.
+const quickestPerson = time.Second
+
 func dialogCommand() *cobra.Command {
-	return &cobra.Command{
+	var named agentFlag
+	cmd := &cobra.Command{
 		Use:   "dialog",
 		Short: "Show held calls inside the agent (an MCP server that the agent starts)",
 		Args:  cobra.NoArgs,
@@ -30,13 +35,16 @@ func dialogCommand() *cobra.Command {
 			if supervise.Current() == "" { // a run's supervisor does
 				defer watchTeam(cmd.Context())()
 			}
-			return serveDialog(os.Stdin, os.Stdout, os.Getppid(), surroundings().Run)
+			return serveDialog(os.Stdin, os.Stdout, os.Getppid(), surroundings().Run, named.one())
 		},
 	}
+	named.addTo(cmd, agents()[0].ID())
+	return cmd
 }
 
-func serveDialog(in io.Reader, out io.Writer, agent int, run string) error {
-	d := dialog{gate: openDesk(agent), out: json.NewEncoder(out), agent: agent, run: run, taken: map[string][]int{}}
+func serveDialog(in io.Reader, out io.Writer, parent int, run string, client agent.Agent) error {
+	d := dialog{gate: openDesk(parent), out: json.NewEncoder(out), agent: parent, run: run, taken: map[string][]int{}}
+	_, d.mayDecline = client.(agent.Decliner)
 	return d.serve(in)
 }
 
@@ -47,12 +55,13 @@ type dialog struct {
 	agent int    // the process that started it, which outlasts a run: clearing the conversation starts another
 	run   string // the agent's first run, for an agent that starts it through a wrapper
 
-	canElicit bool
-	ready     bool
-	taken     map[string][]int // requests that it has shown, with the waiters that they had then
-	forms     int              // how many it has sent, which is the id of the latest
-	open      *gate.Request    // what that form is about, until it is closed
-	shown     time.Time
+	mayDecline bool // the client may decline a form without showing it
+	canElicit  bool
+	ready      bool
+	taken      map[string][]int // requests that it has shown, with the waiters that they had then
+	forms      int              // how many it has sent, which is the id of the latest
+	open       *gate.Request    // what that form is about, until it is closed
+	shown      time.Time
 }
 
 // serve returns when the client closes its end.
@@ -165,6 +174,9 @@ func (d *dialog) answered(m rpcIn) error {
 			reply.Typed = append(reply.Typed, m.Result.Content[fieldName(i)])
 		}
 	case "decline":
+		if d.mayDecline && reply.Took < quickestPerson {
+			return d.gate.Attend(r.Request, false)
+		}
 	default:
 		return d.gate.Attend(r.Request, false)
 	}

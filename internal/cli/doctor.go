@@ -27,10 +27,12 @@ type diagnosis struct {
 
 func doctorCommand() *cobra.Command {
 	var asJSON jsonFlag
+	var named agentFlag
 	cmd := &cobra.Command{Use: "doctor [DIR]", Short: "Prove that the gate is alive, and name what would turn it off", Args: cobra.MaximumNArgs(1)}
 	asJSON.addTo(cmd)
+	named.addTo(cmd, "those that you have")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		d, err := diagnose(realPath(append(args, ".")[0]))
+		d, err := diagnose(realPath(append(args, ".")[0]), named)
 		if err != nil {
 			return err
 		}
@@ -42,21 +44,14 @@ func doctorCommand() *cobra.Command {
 	return cmd
 }
 
-func diagnose(dir string) (*diagnosis, error) {
+func diagnose(dir string, named agentFlag) (*diagnosis, error) {
 	self, err := selfPath()
 	if err != nil {
 		return nil, err
 	}
 	d := &diagnosis{Schema: 1}
-	for _, setup := range agentSetups() {
-		w, err := setup.Inspect(self, dir)
-		if err != nil {
-			return nil, fmt.Errorf("%w; give the folder that the agent works in", err)
-		}
-		d.Findings = append(d.Findings, w.Findings...)
-		if err := d.probe(setup, w, dir); err != nil {
-			return nil, err
-		}
+	if err := d.checkAgents(self, dir, named); err != nil {
+		return nil, err
 	}
 	d.checkConfig(dir)
 	d.checkState()
@@ -69,6 +64,42 @@ func diagnose(dir string) (*diagnosis, error) {
 		d.Promise = "hook alone"
 	}
 	return d, nil
+}
+
+// checkAgents only warns of an agent that has no hook at all, if it wasn't named and another has one.
+func (d *diagnosis) checkAgents(self, dir string, named agentFlag) error {
+	chosen := named.orFound()
+	var unwired []agent.Finding
+	for _, a := range chosen {
+		w, err := a.Inspect(self, dir)
+		if err != nil {
+			return fmt.Errorf("%w; give the folder that the agent works in", err)
+		}
+		first := len(d.Findings)
+		if len(named) == 0 && len(chosen) > 1 && slices.ContainsFunc(w.Findings, func(f agent.Finding) bool { return f.Name == agent.Unwired && f.Level == agent.Broken }) {
+			unwired = append(unwired, agent.Finding{
+				Level: agent.Warning, Agent: a.ID(), Name: agent.Unwired, What: a.Name() + " is here but has no hook, so none of its calls is gated",
+				Fix: "run `countersign init --agent " + a.ID() + "`",
+			})
+			continue
+		}
+		d.Findings = append(d.Findings, w.Findings...)
+		if err := d.probe(a, w, dir); err != nil {
+			return err
+		}
+		for i := first; i < len(d.Findings); i++ {
+			if d.Findings[i].Agent = a.ID(); len(chosen) > 1 {
+				d.Findings[i].What = a.Name() + ": " + d.Findings[i].What
+			}
+		}
+	}
+	for _, f := range unwired {
+		if len(unwired) == len(chosen) {
+			f.Level = agent.Broken
+		}
+		d.Findings = append(d.Findings, f)
+	}
+	return nil
 }
 
 func (d *diagnosis) add(level agent.Level, name, what, fix string) {
@@ -166,6 +197,6 @@ func (d *diagnosis) String() string {
 	return out.String() + `
 The gate is alive. Set-up: hook alone.
 It holds against mistakes, inattention, and whatever is visible in a tool call. It doesn't hold
-against code that the agent writes and then runs, or an agent that is started with --bare.
+against code that the agent writes and then runs, or an agent that is started without its hooks.
 ` + confinementOffer()
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"countersign/internal/agent/claude"
 	"countersign/internal/effect"
 	"countersign/internal/gate"
 	"countersign/internal/ledger"
@@ -82,7 +81,7 @@ func drillScore() (stats.Drills, error) {
 
 // atTerminal reports whether a person is at this process's input and output.
 func atTerminal() bool {
-	return !claude.Environment().Inside && term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stdout.Fd()))
+	return !surroundings().Inside && term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stdout.Fd()))
 }
 
 func drillNow(cmd *cobra.Command, _ []string) error {

@@ -16,7 +16,7 @@ import (
 	"github.com/spf13/cobra"
 	"mvdan.cc/sh/v3/syntax"
 
-	"countersign/internal/agent/claude"
+	"countersign/internal/agent"
 	"countersign/internal/boundary"
 	"countersign/internal/effect"
 	"countersign/internal/gate"
@@ -107,7 +107,7 @@ func (x execution) run(ctx context.Context) error {
 }
 
 // prepare returns the call, and how long it may wait in the inbox.
-func (x execution) prepare(dir string, agent claude.Surroundings) (*gate.Call, time.Duration, error) {
+func (x execution) prepare(dir string, around agent.Surroundings) (*gate.Call, time.Duration, error) {
 	since, err := parseSince(x.since, time.Now())
 	if err != nil {
 		return nil, 0, err
@@ -118,7 +118,7 @@ func (x execution) prepare(dir string, agent claude.Surroundings) (*gate.Call, t
 	}
 	call := &gate.Call{
 		Call:   effect.Call{Action: effect.Shell, Dir: realPath(dir), Command: shellText(x.argv)},
-		Source: gate.Exec, Run: agent.Run, Agent: agent.Agent, Floor: gate.Sign,
+		Source: gate.Exec, Run: around.Run, Agent: around.Agent, Floor: gate.Sign,
 	}
 	call.Again = func() (gate.Scene, error) {
 		p, err := x.open(dir, hosts)

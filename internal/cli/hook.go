@@ -5,67 +5,91 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"countersign/internal/agent/claude"
-	"countersign/internal/effect"
+	"countersign/internal/agent"
 	"countersign/internal/gate"
 	"countersign/internal/ledger"
-	"countersign/internal/policy"
 	"countersign/internal/supervise"
 )
 
-// hookSource is the ledger's name for the agent.
-const hookSource = "claude"
-
-// An agent runs the call if its hook times out, which is after ten minutes. Together, these are less.
+// An agent may run the call if its hook times out. All but the wait come to less than hookSpare, and
+// to less than two thirds of the shortest time-out.
 const (
-	hookStart = 20 * time.Second // to read the call and the config
+	hookStart = 10 * time.Second // to read the call, and again for the config
 	hookWait  = 9 * time.Minute  // for an answer: the default, and the most
 	hookGrace = 10 * time.Second // past the wait, to finish a record or check an approval
 	hookLast  = 5 * time.Second  // to log that one of those ran out
+	hookSpare = time.Minute
 )
 
+// hooking is one run of the hook.
+type hooking struct {
+	client    agent.Client
+	around    agent.Surroundings
+	timeout   time.Duration // 0 for the client's default
+	payload   *agent.Payload
+	malformed error
+}
+
 func hookCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "hook",
-		Short: "Decide one tool call (the agent runs this before each)",
-		Args:  cobra.NoArgs,
-		RunE:  func(*cobra.Command, []string) error { return runHook() },
-	}
-}
-
-// runHook says nothing of a call that passes, so that the agent's own rules decide it.
-func runHook() error {
-	var d gate.Decision
-	if supervise.Confined() {
-		d = hookFromInside()
-	} else {
-		d = decideHook(context.Background(), openGate(), os.Stdin, surroundings())
-	}
-	switch {
-	case d.Outcome == ledger.Stopped:
-		_ = claude.WriteHalt(os.Stdout, "countersign: "+d.ForAgent())
-		return exitError{claude.HookBlocks, errors.New(d.ForAgent())}
-	case d.Outcome == ledger.Approved:
-		if err := claude.WriteDecision(os.Stdout, true, "countersigned"); err != nil {
-			return exitError{claude.HookBlocks, err}
+	var named agentFlag
+	var k hooking
+	var project string
+	cmd := &cobra.Command{Use: "hook", Short: "Decide one tool call (the agent runs this before each)", Args: cobra.NoArgs}
+	named.addTo(cmd, "whichever the call is from")
+	cmd.Flags().DurationVar(&k.timeout, "timeout", 0, "the time-out that the wiring gives the hook, if not the agent's default")
+	cmd.Flags().StringVar(&project, "project", "", "the `folder` that the agent started in, if it doesn't say")
+	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return exitError{agent.Blocks, err} })
+	cmd.RunE = func(*cobra.Command, []string) error {
+		input, unread := guarded(hookStart, func() ([]byte, error) { return agent.ReadInput(os.Stdin) })
+		k.read(input, named.one())
+		k.malformed, k.around = cmp.Or(unread, k.malformed), k.client.Surroundings()
+		k.around.Project = cmp.Or(project, k.around.Project)
+		if supervise.Confined() {
+			return k.answer(askOutside(question{Hook: input, Agent: named.String(), Timeout: k.timeout, Width: k.around.Width}))
 		}
-	case !d.Outcome.Ran():
-		_ = claude.WriteDecision(os.Stdout, false, "countersign: "+d.ForAgent()) // the exit code blocks by itself
-		return exitError{claude.HookBlocks, errors.New(d.ForAgent())}
+		return k.answer(k.decide(context.Background(), openGate()))
 	}
-	return nil
+	return cmd
 }
 
-func decideHook(ctx context.Context, g *gate.Gate, input io.Reader, agent claude.Surroundings) gate.Decision {
-	h, err := guarded(hookStart, func() (*hooked, error) { return readHook(input, agent) })
+// read parses the input. Without a named agent, its form says whose it is.
+func (k *hooking) read(input []byte, named agent.Agent) {
+	k.payload, k.malformed = agent.ParsePayload(input)
+	if k.client = named; named == nil {
+		k.client = sender(k.payload)
+	}
+}
+
+func (k *hooking) answer(d gate.Decision) error {
+	verdict := agent.Deny
+	switch {
+	case d.Outcome == ledger.Approved:
+		return blockOn(k.client.Answer(os.Stdout, agent.Allow, "countersigned"))
+	case d.Outcome.Ran():
+		return blockOn(k.client.Answer(os.Stdout, agent.Pass, ""))
+	case d.Outcome == ledger.Stopped:
+		verdict = agent.Halt
+	}
+	_ = k.client.Answer(os.Stdout, verdict, "countersign: "+d.ForAgent()) // the exit code blocks by itself
+	return blockOn(errors.New(d.ForAgent()))
+}
+
+func blockOn(err error) error {
+	if err == nil {
+		return nil
+	}
+	return exitError{agent.Blocks, err}
+}
+
+func (k *hooking) decide(ctx context.Context, g *gate.Gate) gate.Decision {
+	h, err := guarded(hookStart, k.open)
 	if h == nil {
-		h = &hooked{call: gate.Call{Source: hookSource}}
+		h = &hooked{call: gate.Call{Source: k.client.ID()}}
 	}
 	var d gate.Decision
 	if err == nil {
@@ -91,29 +115,31 @@ type hooked struct {
 	wait    time.Duration
 }
 
-// readHook returns as much as it found out even with an error, since a watch-only gate lets a bad call go.
-func readHook(input io.Reader, agent claude.Surroundings) (*hooked, error) {
-	in, malformed := claude.ReadHook(input)
-	h := &hooked{call: gate.Call{Source: hookSource, Name: in.Tool, Run: cmp.Or(supervise.Current(), in.Run), Agent: agent.Agent, Width: agent.Width}}
+// open returns as much as it found out even with an error, since a watch-only gate lets a bad call go.
+func (k *hooking) open() (*hooked, error) {
+	in := k.payload
+	h := &hooked{call: gate.Call{Source: k.client.ID(), Name: in.Tool, Run: cmp.Or(supervise.Current(), in.Run), Agent: k.around.Agent, Width: k.around.Width}}
 	// The project is where the agent was started, so that cd doesn't move the boundary.
-	root := cmp.Or(agent.Project, in.Dir, ".")
+	root := cmp.Or(k.around.Project, in.Dir, ".")
 	dir := realPath(cmp.Or(in.Dir, root))
 	h.call.Dir = dir
 	p, err := openProject(root)
 	if err != nil {
-		return h, cmp.Or(malformed, err)
+		return h, cmp.Or(k.malformed, err)
 	}
-	h.project, h.call.Watch, h.wait = p, p.config.Gate.Watch, min(cmp.Or(p.config.Gate.Wait.Duration, hookWait), hookWait)
-	if h.call.Watch {
+	timeout := cmp.Or(k.timeout, k.client.Timeout())
+	h.project, h.call.Watch = p, p.config.Gate.Watch
+	if h.wait = min(cmp.Or(p.config.Gate.Wait.Duration, hookWait), hookWait, max(timeout-hookSpare, timeout/3)); h.call.Watch {
 		h.wait = 0
 	}
-	if malformed != nil {
-		return h, malformed
+	if k.malformed != nil {
+		return h, k.malformed
 	}
-	server := func(name string) effect.Server { return claude.FindServer(root, claude.OptionsFromEnv(), name) }
-	if h.call.Call, err = claude.ToCall(policy.Step{Tool: in.Tool, Input: in.Input}, dir, server); err != nil {
+	call, err := k.client.Call(in, dir, p.dir)
+	if err != nil {
 		return h, err
 	}
+	h.call.Call = call
 	h.call.Again = func() (gate.Scene, error) {
 		p, err := openProject(root)
 		if err != nil {

@@ -10,15 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"countersign/internal/agent"
-	"countersign/internal/agent/claude"
 	"countersign/internal/safe"
 )
-
-// agentSetups returns the agents that the gate can be wired into.
-func agentSetups() []agent.Setup {
-	return []agent.Setup{claude.Setup{Options: claude.OptionsFromEnv()}}
-}
 
 // selfPath returns this program with links followed, which is the path that the gate protects.
 func selfPath() (string, error) {
@@ -27,7 +20,10 @@ func selfPath() (string, error) {
 }
 
 // rewiring is a run of init or uninstall.
-type rewiring struct{ remove, watch, yes, dryRun bool }
+type rewiring struct {
+	remove, watch, yes, dryRun bool
+	agents                     agentFlag
+}
 
 func (r *rewiring) addFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVarP(&r.yes, "yes", "y", false, "don't ask first")
@@ -38,6 +34,7 @@ func initCommand() *cobra.Command {
 	var r rewiring
 	cmd := &cobra.Command{Use: "init", Short: "Wire the gate into the agent, for every project", Args: cobra.NoArgs}
 	r.addFlags(cmd)
+	r.agents.addTo(cmd, "those that you have")
 	cmd.Flags().BoolVar(&r.watch, "watch", false, "record what would be held, and block nothing")
 	cmd.RunE = func(*cobra.Command, []string) error {
 		if done, err := r.run("The gate is wired already: nothing to change."); !done {

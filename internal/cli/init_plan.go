@@ -45,7 +45,13 @@ func (r *rewiring) plan() (edits []*wiringEdit, _ error) {
 	}
 	kept, _ := receipts().Load() // without them, only an empty object or file may be left over
 	all := []*wiringEdit{{File: watchSetting(), remove: !r.watch}}
-	for _, setup := range agentSetups() {
+	chosen := r.agents.orFound()
+	if r.remove && len(r.agents) == 0 {
+		chosen = agents()
+	} else if r.remove {
+		all = nil // the other agents stay as they are
+	}
+	for _, setup := range chosen {
 		for _, file := range setup.Files(self) {
 			all = append(all, &wiringEdit{File: file, remove: r.remove})
 		}

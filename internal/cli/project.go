@@ -60,7 +60,11 @@ func loadProject(dir string, live bool) (*project, error) {
 	if self, err := os.Executable(); err == nil {
 		p.boundary.Gate = append(p.boundary.Gate, realPath(self))
 	}
-	claude.Guard(p.boundary, dir, claude.OptionsFromEnv())
+	for i, a := range agents() {
+		if i == 0 || live { // a check is about the first agent's policy alone
+			a.Guard(p.boundary, dir)
+		}
+	}
 	p.labeller = effect.NewLabeller(p.boundary, p.config.Entries)
 	p.labeller.Live = live
 	return p, nil

@@ -2,11 +2,10 @@ package cli
 
 import (
 	"errors"
-	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
-	"countersign/internal/agent/claude"
 	"countersign/internal/config"
 	"countersign/internal/confine"
 	"countersign/internal/gate"
@@ -22,7 +21,7 @@ const runFailed = 125
 // runOptions are the flags of run.
 type runOptions struct {
 	unconfined, mustConfine bool
-	agent                   string
+	agent                   agentFlag
 	role                    string // set for the processes that a run starts for itself
 }
 
@@ -37,8 +36,6 @@ func runCommand() *cobra.Command {
 				return playRole(o.role, args)
 			case len(args) == 0:
 				return errors.New("run needs a command, as in: countersign run -- claude")
-			case o.agent != "" && o.agent != hookSource:
-				return fmt.Errorf("--agent takes %s, not %q", hookSource, o.agent)
 			}
 			return superviseRun(cmd.Context(), o, args)
 		},
@@ -47,20 +44,11 @@ func runCommand() *cobra.Command {
 	flags.SetInterspersed(false)
 	flags.BoolVar(&o.unconfined, "no-confine", false, "use the proxy and the gate, without confinement")
 	flags.BoolVar(&o.mustConfine, "confine", false, "fail if the run can't be confined")
-	flags.StringVar(&o.agent, "agent", "", "the `name` of the agent, if the command is called something else")
+	o.agent.addTo(cmd, "the command's name")
 	flags.StringVar(&o.role, "as", "", "")
 	_ = flags.MarkHidden("as") // it exists
 	cmd.MarkFlagsMutuallyExclusive("confine", "no-confine")
 	return cmd
-}
-
-// surroundings is what the agent says of this process. Under run, all its conversations are one run.
-func surroundings() claude.Surroundings {
-	s := claude.Environment()
-	if name := supervise.Current(); name != "" {
-		s.Run, s.Inside = name, true
-	}
-	return s
 }
 
 // metered adds what the proxy of this process's run has counted, if it is in one, to another proxy's log.
@@ -78,10 +66,12 @@ func metered(logged meter.Traffic) meter.Traffic {
 
 // question is what confined code may ask of the gate outside. Nothing in it is trusted.
 type question struct {
-	Hook  []byte   `json:"hook,omitempty"` // a hook's input
-	Argv  []string `json:"argv,omitempty"` // or what exec is to run
-	Dir   string   `json:"dir,omitempty"`
-	Width int      `json:"width,omitempty"`
+	Hook    []byte        `json:"hook,omitempty"`  // a hook's input
+	Agent   string        `json:"agent,omitempty"` // and its flags
+	Timeout time.Duration `json:"timeout,omitempty"`
+	Argv    []string      `json:"argv,omitempty"` // or what exec is to run
+	Dir     string        `json:"dir,omitempty"`
+	Width   int           `json:"width,omitempty"`
 }
 
 // told returns as much of a decision as its message needs. The record, with its answers, stays outside.

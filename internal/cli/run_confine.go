@@ -17,7 +17,6 @@ import (
 	"strings"
 	"syscall"
 
-	"countersign/internal/agent/claude"
 	"countersign/internal/config"
 	"countersign/internal/confine"
 	"countersign/internal/shell"
@@ -46,13 +45,19 @@ func (s *supervisor) planConfinement() (*confinement, error) {
 	// Git is asked about the project before it is known which folders of PATH the last run could write.
 	usePath(&confine.Plan{Writable: []string{b.Root}})
 	repository := confine.ProjectAt(b.Root)
-	c.absent, c.made = repository.Absent, append(repository.Folders, claude.Sealed(s.project.dir)[0], claude.Sealed(b.Root)[0])
+	c.absent, c.made = repository.Absent, repository.Folders
+	var needed []string
+	for i, a := range agents() {
+		if needed = append(needed, a.Needed()...); i == 0 || s.agent != nil && a.ID() == s.agent.ID() {
+			c.made = append(c.made, a.Sealed(s.project.dir)[0], a.Sealed(b.Root)[0])
+		}
+	}
 	c.plan = confine.Plan{
 		Writable: append(repository.Writable, c.cache),
-		Sealed: slices.Concat(repository.Sealed, claude.Sealed(s.project.dir), claude.Sealed(b.Root), confine.LinkedFrom(home),
+		Sealed: slices.Concat(repository.Sealed, agentsSealed(s.project.dir, b.Root), confine.LinkedFrom(home),
 			s.project.config.Files, []string{s.self, filepath.Join(s.project.dir, config.ProjectFile)}),
 		Hidden: []string{config.StateDir(), filepath.Dir(config.UserFile())},
-		Needed: slices.Concat(filepath.SplitList(s.env["PATH"]), claude.Needed(),
+		Needed: slices.Concat(filepath.SplitList(s.env["PATH"]), needed,
 			[]string{home, s.self, s.path, s.project.config.Gate.ProxyLog, "/run/current-system"}),
 	}
 	for _, path := range s.project.config.Run.Writable {
@@ -88,8 +93,8 @@ func (s *supervisor) layOut() ([]string, error) {
 	// A folder that can't be made can't be made by the run either.
 	c.made = slices.DeleteFunc(c.made, func(dir string) bool { return os.Mkdir(dir, 0o755) != nil })
 	c.absent = slices.DeleteFunc(c.absent, func(file string) bool { _, err := os.Lstat(file); return err == nil })
-	if s.isAgent {
-		swaps, err := claude.Swaps(c.plan.Scratch)
+	if s.agent != nil {
+		swaps, err := s.agent.Swaps(s.self, c.plan.Scratch)
 		c.plan.Swaps, errs = swaps, append(errs, err)
 	}
 	if system, err := filepath.EvalSymlinks(confine.SSHConfig); err == nil {
@@ -150,8 +155,9 @@ func (s *supervisor) startJudge() (<-chan struct{}, error) {
 // answer in the person's place: through a pipe that is the agent's input, or by replacing a link to
 // the agent's settings.
 func (s *supervisor) trust(agent int) error {
-	info, err := os.Lstat(claude.Sealed(s.project.dir)[0])
-	if !s.isAgent || !onTerminal() || err == nil && !info.IsDir() {
+	if s.agent == nil || s.agent.ID() != agents()[0].ID() || !onTerminal() { // no other's line is known to be its own
+		agent = 0
+	} else if info, err := os.Lstat(s.agent.Sealed(s.project.dir)[0]); err == nil && !info.IsDir() {
 		agent = 0
 	}
 	return json.NewEncoder(s.confinement.judge).Encode(judgeOrders{Agent: agent})

@@ -5,7 +5,6 @@ package cli
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/url"
@@ -14,7 +13,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"countersign/internal/agent/claude"
 	"countersign/internal/gate"
 	"countersign/internal/meter"
 	"countersign/internal/supervise"
@@ -68,15 +66,6 @@ func askOutside(q question) gate.Decision {
 		return failed(errors.New("the supervisor of this run doesn't answer, so the agent has to be started again"))
 	}
 	return d
-}
-
-func hookFromInside() gate.Decision {
-	input, err := io.ReadAll(io.LimitReader(os.Stdin, claude.MaxHookInput+1)) // the judge refuses one that is too long
-	if err != nil {
-		return failed(fmt.Errorf("can't read the hook's input: %w", err))
-	}
-	_, _ = io.Copy(io.Discard, os.Stdin)
-	return askOutside(question{Hook: input, Width: claude.Environment().Width})
 }
 
 // dialogFromInside hands the agent's line to the judge, and keeps no copy that could be taken from it.

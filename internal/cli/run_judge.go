@@ -3,7 +3,6 @@
 package cli
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,7 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"countersign/internal/agent/claude"
+	"countersign/internal/agent"
 	"countersign/internal/gate"
 	"countersign/internal/ledger"
 	"countersign/internal/supervise"
@@ -24,7 +23,7 @@ import (
 const (
 	judgeListener = 3 // the descriptor that listens at the gate's socket
 	maxAsking     = 64
-	maxQuestion   = 2 * claude.MaxHookInput // it is encoded
+	maxQuestion   = 2 * agent.MaxPayload // it is encoded
 	questionWait  = 20 * time.Second
 )
 
@@ -112,15 +111,17 @@ func (j *judge) serve(conn *net.UnixConn) {
 
 // decide takes the run, its project and its allowlist from this process, whatever the question says.
 func (j *judge) decide(ctx context.Context, q question) gate.Decision {
-	g, agent := openGate(), claude.Surroundings{Inside: true, Run: j.run, Project: j.project, Width: q.Width}
+	g, around := openGate(), agent.Surroundings{Inside: true, Run: j.run, Project: j.project, Width: q.Width}
 	if q.Argv == nil {
-		return decideHook(ctx, g, bytes.NewReader(q.Hook), agent)
+		k := hooking{around: around, timeout: q.Timeout}
+		k.read(q.Hook, agentNamed(q.Agent))
+		return k.decide(ctx, g)
 	}
 	d, err := guarded(hookWait+hookGrace, func() (gate.Decision, error) {
 		if len(q.Argv) == 0 || !filepath.IsAbs(q.Dir) {
 			return gate.Decision{}, errors.New("exec needs a command and a folder")
 		}
-		call, wait, err := execution{argv: q.Argv}.prepare(q.Dir, agent)
+		call, wait, err := execution{argv: q.Argv}.prepare(q.Dir, around)
 		if err != nil {
 			return gate.Decision{}, err
 		}
@@ -142,5 +143,5 @@ func (j *judge) dialog(line []*os.File) error {
 	if len(line) != 2 || slices.ContainsFunc(line, func(f *os.File) bool { return !supervise.MadeBy(f, j.Agent) }) || j.hasDialog.Swap(true) {
 		return errors.New("in a confined run, only the dialog that the agent starts at launch, on a terminal, can carry an answer; a person can use `countersign review` outside")
 	}
-	return serveDialog(line[0], line[1], j.Agent, j.run)
+	return serveDialog(line[0], line[1], j.Agent, j.run, nil)
 }

@@ -17,8 +17,6 @@ func playRole(string, []string) error { return errNoRun }
 
 func askOutside(question) gate.Decision { return failed(errNoRun) }
 
-func hookFromInside() gate.Decision { return failed(errNoRun) }
-
 func dialogFromInside() error { return errNoRun }
 
 func stopFromInside() error { return errNoRun }

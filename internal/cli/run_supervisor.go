@@ -3,6 +3,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -24,7 +25,7 @@ import (
 
 	"golang.org/x/term"
 
-	"countersign/internal/agent/claude"
+	"countersign/internal/agent"
 	"countersign/internal/config"
 	"countersign/internal/confine"
 	"countersign/internal/gate"
@@ -43,7 +44,7 @@ type supervisor struct {
 	argv       []string
 	path, self string            // of the command, and of this program
 	env        map[string]string // the command's
-	isAgent    bool
+	agent      agent.Agent       // nil if the command is none
 	project    *project
 	gate       *gate.Gate
 
@@ -64,7 +65,7 @@ type supervisor struct {
 
 func superviseRun(ctx context.Context, o runOptions, argv []string) error {
 	runtime.LockOSThread()
-	s := &supervisor{argv: argv, isAgent: o.agent != "" || claude.Is(argv[0]), env: map[string]string{}, gate: openGate()}
+	s := &supervisor{argv: argv, agent: cmp.Or(o.agent.one(), agentNamed(filepath.Base(argv[0]))), env: map[string]string{}, gate: openGate()}
 	for _, variable := range os.Environ() {
 		name, value, _ := strings.Cut(variable, "=")
 		s.env[name] = value
@@ -175,8 +176,8 @@ func (s *supervisor) open() (listener net.Listener, judgeGone <-chan struct{}, e
 		run: s.live.Name, gate: s.gate, project: s.project, registries: sync.OnceValue(confine.Registries),
 		closed: func(uint16) bool { return false }, traffic: s.traffic, hosts: map[string]*admission{},
 	}
-	if s.isAgent {
-		s.doorman.model = claude.ModelHosts()
+	if s.agent != nil {
+		s.doorman.model = s.agent.ModelHosts()
 	}
 	s.proxy.Admit, s.proxy.Private, s.proxy.Upstream, s.proxy.Noticed = s.doorman.admit, s.doorman.private, http.ProxyFromEnvironment, s.store
 	var bubblewrap []string
@@ -202,10 +203,11 @@ func (s *supervisor) open() (listener net.Listener, judgeGone <-chan struct{}, e
 
 // command returns the command, pointed at the proxy and, if it is an agent, at the gate.
 func (s *supervisor) command(proxy *net.TCPAddr) (c supervise.Command, err error) {
-	launch := claude.Launch{Binary: s.self, Confined: s.confinement != nil, Env: map[string]string{
+	launch := agent.Launch{Binary: s.self, Dir: s.project.dir, Scratch: s.live.Scratch(), Confined: s.confinement != nil, Env: map[string]string{
 		supervise.RunVariable: s.live.Name, "NODE_USE_ENV_PROXY": "1",
 	}}
 	url := "http://" + proxy.String()
+	sandboxer, _ := s.agent.(agent.Sandboxer)
 	switch {
 	case launch.Confined:
 		launch.Env[supervise.ConfinedVariable], s.env["TMPDIR"] = "1", "/tmp"
@@ -217,7 +219,7 @@ func (s *supervisor) command(proxy *net.TCPAddr) (c supervise.Command, err error
 			name, value, _ := strings.Cut(variable, "=")
 			s.env[name] = value
 		}
-	case s.isAgent && claude.CanSandbox(): // which sends no password
+	case sandboxer != nil && sandboxer.CanSandbox(): // which sends no password
 		launch.ProxyPort = proxy.Port
 	default: // other users share this loopback
 		s.proxy.Password = rand.Text()
@@ -235,18 +237,10 @@ func (s *supervisor) command(proxy *net.TCPAddr) (c supervise.Command, err error
 	maps.Copy(s.env, launch.Env)
 
 	c.Path, c.Args = s.path, s.argv
-	if s.isAgent {
-		args, err := launch.Args(s.argv[1:])
+	if s.agent != nil {
+		args, err := s.agent.Launch(launch, s.argv[1:], s.env)
 		if err != nil {
 			return c, err
-		}
-		for _, name := range claude.Quiet() {
-			if _, chosen := s.env[name]; !chosen {
-				s.env[name] = "1"
-			}
-		}
-		for _, name := range claude.Hookless() {
-			delete(s.env, name)
 		}
 		c.Args = append([]string{s.argv[0]}, args...)
 	}

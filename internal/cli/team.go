@@ -13,7 +13,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"countersign/internal/agent/claude"
 	"countersign/internal/approval"
 	"countersign/internal/config"
 	"countersign/internal/team"
@@ -25,7 +24,7 @@ func teamCommand() *cobra.Command {
 		Short: "Show the team, join one, or change who is in it",
 		Args:  cobra.NoArgs,
 		PersistentPreRunE: func(*cobra.Command, []string) error {
-			if claude.Environment().Inside {
+			if surroundings().Inside {
 				return errors.New("team doesn't run inside an agent: a person runs it in a terminal of their own")
 			}
 			return nil

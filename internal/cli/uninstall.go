@@ -12,6 +12,7 @@ func uninstallCommand() *cobra.Command {
 	r := rewiring{remove: true}
 	cmd := &cobra.Command{Use: "uninstall", Short: "Take the gate out of the agent, and keep the ledger", Args: cobra.NoArgs}
 	r.addFlags(cmd)
+	r.agents.addTo(cmd, "all")
 	cmd.RunE = func(*cobra.Command, []string) error {
 		done, err := r.run("The gate is not wired: nothing to change.")
 		if done {

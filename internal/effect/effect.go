@@ -20,6 +20,7 @@ const (
 	Fetch      Action = "fetch"       // requests URL
 	Search     Action = "search"      // searches the web through the agent's own provider
 	MCP        Action = "mcp"         // calls Tool on Server with Args
+	Several    Action = "several"     // does each of Parts, which Command sums up
 	Inert      Action = "inert"       // touches only the conversation: a to-do list, a question
 	Foreign    Action = "foreign"     // Tool is not one that we know
 )
@@ -36,6 +37,7 @@ type Call struct {
 	Server  Server
 	Tool    string
 	Args    json.RawMessage
+	Parts   []Call
 }
 
 // Server is an MCP server, as the user configured it.

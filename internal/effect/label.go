@@ -70,7 +70,13 @@ type site struct {
 // Label returns all that a call does, or that any call of a family might do.
 func (l *Labeller) Label(call Call) Label {
 	s := site{job: &job{Labeller: l, written: map[string]string{}}}
-	s.dir = cmp.Or(call.Dir, l.boundary.Root)
+	s.dir = l.boundary.Root
+	s.call(call)
+	return s.label
+}
+
+func (s site) call(call Call) {
+	s.dir = cmp.Or(call.Dir, s.dir)
 	switch call.Action {
 	case Shell:
 		s.cmd = &shell.Command{Input: call.Content}
@@ -89,11 +95,14 @@ func (l *Labeller) Label(call Call) Label {
 		s.add(ReadUntrusted, "web search", "")
 	case MCP:
 		s.tool(call)
+	case Several:
+		for _, part := range call.Parts {
+			s.call(part)
+		}
 	case Inert:
 	default:
 		s.add(Unknown, call.Tool, "")
 	}
-	return s.label
 }
 
 func (s site) add(kind Kind, target string, scope Scope) {

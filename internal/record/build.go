@@ -60,10 +60,13 @@ func Build(in Input) *Record {
 
 func (b *builder) call() {
 	c := b.Call
-	b.bind(string(c.Action), c.Dir, c.Command, c.Path, c.Content, c.URL, c.Server.Name, c.Server.Launch, c.Tool, string(c.Args))
+	calls := append([]effect.Call{c}, c.Parts...)
+	for _, c := range calls {
+		b.bind(string(c.Action), c.Dir, c.Command, c.Path, c.Content, c.URL, c.Server.Name, c.Server.Launch, c.Tool, string(c.Args))
+	}
 	text := c.Command
 	switch c.Action {
-	case effect.Shell, effect.OtherShell:
+	case effect.Shell, effect.OtherShell, effect.Several:
 	case effect.MCP:
 		text = c.Server.Name + ": " + c.Tool + " " + string(c.Args)
 	default:
@@ -73,8 +76,10 @@ func (b *builder) call() {
 	for _, script := range slices.Compact(slices.Sorted(slices.Values(b.Label.Scripts))) {
 		b.bindFile(script)
 	}
-	if c.Action == effect.WriteFile {
-		b.include(b.newChanges().addText(c.Path, c.Content))
+	for _, c := range calls {
+		if c.Action == effect.WriteFile {
+			b.include(b.newChanges().addText(c.Path, c.Content))
+		}
 	}
 }
 

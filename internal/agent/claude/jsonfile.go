@@ -4,11 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
-	"os"
 	"sort"
-	"syscall"
 
 	"github.com/tailscale/hujson"
 
@@ -19,31 +15,6 @@ const (
 	maxFileSize  = 4 << 20  // settings, server lists, skills
 	maxStateSize = 64 << 20 // .claude.json, which grows with every project
 )
-
-// readRegular reads a regular file of at most limit bytes. It never waits on a pipe or a device.
-func readRegular(name string, limit int64) ([]byte, error) {
-	f, err := os.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	info, err := f.Stat()
-	switch {
-	case err != nil:
-		return nil, err
-	case !info.Mode().IsRegular():
-		return nil, errors.New("it is not a regular file")
-	case info.Size() > limit:
-		return nil, fmt.Errorf("it is larger than %d MB", limit>>20)
-	}
-	buf := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
-	_, err = buf.ReadFrom(io.LimitReader(f, limit))
-	return bytes.TrimPrefix(buf.Bytes(), []byte("\ufeff")), err
-}
-
-func absent(err error) bool {
-	return errors.Is(err, os.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
-}
 
 // flaw is why a file can't be used, and where.
 type flaw struct {

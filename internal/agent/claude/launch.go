@@ -11,25 +11,20 @@ import (
 	"slices"
 	"strings"
 
+	"countersign/internal/agent"
 	"countersign/internal/boundary"
 )
 
-// Is reports whether a command's name is this agent's.
-func Is(command string) bool { return filepath.Base(command) == "claude" }
+const (
+	// hookless are the variables that make the agent skip hooks.
+	hookless = "CLAUDE_CODE_SIMPLE CLAUDE_CODE_SAFE_MODE"
+	// quiet are those that keep it from telemetry and updates, whose hosts would be held.
+	quiet = "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL"
+)
 
-// Launch is how to start the agent with the gate wired in by flags, which outrank every settings
-// file but the managed ones.
-type Launch struct {
-	Binary   string            // countersign's
-	Env      map[string]string // what no settings file may change
-	Confined bool
-	// ProxyPort, if not 0, turns on the agent's own sandbox and sends its traffic to that port.
-	ProxyPort int
-}
-
-// Args returns the agent's arguments with the gate's added. The agent reads only the last --settings,
-// so one that the user gave is merged in.
-func (l Launch) Args(args []string) ([]string, error) {
+// Launch implements agent.Runner. Flags outrank every settings file but the managed ones. The agent
+// reads only the last --settings, so one that the user gave is merged in.
+func (Agent) Launch(l agent.Launch, args []string, env map[string]string) ([]string, error) {
 	settings, rest, err := takeSettings(args)
 	if err != nil {
 		return nil, err
@@ -52,8 +47,14 @@ func (l Launch) Args(args []string) ([]string, error) {
 	for name, value := range l.Env {
 		at("env")[name] = value
 	}
-	for _, name := range Hookless() {
+	for name := range strings.FieldsSeq(hookless) {
 		at("env")[name] = "0"
+		delete(env, name)
+	}
+	for name := range strings.FieldsSeq(quiet) {
+		if _, chosen := env[name]; !chosen {
+			env[name] = "1"
+		}
 	}
 	if l.Confined {
 		at("sandbox")["enabled"] = false // it can't start inside ours, and every command would fail
@@ -100,19 +101,10 @@ func takeSettings(args []string) (settings map[string]any, rest []string, err er
 	return settings, rest, nil
 }
 
-// Hookless returns the variables that make the agent skip hooks.
-func Hookless() []string { return []string{"CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"} }
-
-// Quiet returns the variables that keep the agent from telemetry and updates, whose hosts would be held.
-func Quiet() []string {
-	return []string{"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL"}
-}
-
-// ModelHosts returns the hosts at which the agent reaches its model and renews its login, given the
-// environment and the user's own settings. A project's settings have no say.
-func ModelHosts() boundary.Hosts {
+// ModelHosts implements agent.Runner.
+func (a Agent) ModelHosts() boundary.Hosts {
 	var user struct{ Env map[string]string }
-	text, _ := os.ReadFile(filepath.Join(OptionsFromEnv().userFolder(), "settings.json"))
+	text, _ := os.ReadFile(filepath.Join(a.userFolder(), "settings.json"))
 	_ = json.Unmarshal([]byte(strings.TrimPrefix(string(text), "\ufeff")), &user) // the agent skips a bad file too
 	get := func(name string) string { return cmp.Or(user.Env[name], os.Getenv(name)) }
 	on := func(name string) bool { return slices.Contains([]string{"1", "true"}, strings.ToLower(get(name))) }
@@ -139,4 +131,4 @@ func ModelHosts() boundary.Hosts {
 
 // CanSandbox reports whether the agent's own sandbox can be counted on where ours isn't used. On
 // Linux it needs the same bubblewrap.
-func CanSandbox() bool { return runtime.GOOS == "darwin" }
+func (Agent) CanSandbox() bool { return runtime.GOOS == "darwin" }

@@ -3,11 +3,13 @@ package claude
 import (
 	"strings"
 	"testing"
+
+	"countersign/internal/agent"
 )
 
 func TestLaunchKeepsTheUsersSettings(t *testing.T) {
 	own := `{"model": "m", "disableAllHooks": true, "hooks": {"PreToolUse": [{"hooks": [{"type": "command", "command": "theirs"}]}]}}`
-	args, err := Launch{Binary: "/bin/countersign"}.Args([]string{"-p", "--settings", own, "--", "--bare"})
+	args, err := Agent{}.Launch(agent.Launch{Binary: "/bin/countersign"}, []string{"-p", "--settings", own, "--", "--bare"}, map[string]string{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -21,7 +23,7 @@ func TestLaunchKeepsTheUsersSettings(t *testing.T) {
 
 func TestLaunchRefusesWhatWouldSkipTheGate(t *testing.T) {
 	for _, arg := range []string{"--bare", "--safe-mode", `--settings={"cleanupPeriodDays": "30"}`, "--settings={", "--settings=/no/such/file"} {
-		if _, err := (Launch{}).Args([]string{arg}); err == nil {
+		if _, err := (Agent{}).Launch(agent.Launch{}, []string{arg}, map[string]string{}); err == nil {
 			t.Errorf("%s was taken", arg)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"countersign/internal/agent"
 	"countersign/internal/policy"
 )
 
@@ -56,7 +57,7 @@ func (s *Settings) follow(name string, hops int) string {
 			s.missing[target] = true
 		} else if link, err := os.Readlink(target); err == nil {
 			target = s.follow(absolutePath(link, path.Dir(target), ""), hops+1)
-		} else if absent(err) {
+		} else if agent.Absent(err) {
 			s.missing[target] = true
 		}
 		s.links[name] = target

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 
+	"countersign/internal/agent"
 	"countersign/internal/policy"
 )
 
@@ -161,7 +162,7 @@ func systemManagedDir() string {
 
 // mainWorktree returns the checkout that a linked worktree belongs to, or else repo itself.
 func mainWorktree(repo string) string {
-	link, _ := readRegular(under(repo, ".git"), maxFileSize) // a folder, in an ordinary checkout
+	link, _ := agent.ReadRegular(under(repo, ".git"), maxFileSize) // a folder, in an ordinary checkout
 	gitDir, _ := strings.CutPrefix(strings.TrimSpace(string(link)), "gitdir: ")
 	if main, _, linked := strings.Cut(absolutePath(gitDir, repo, ""), "/.git/worktrees/"); linked {
 		return main
@@ -221,15 +222,15 @@ func (s *Settings) read(name string, limit int64) ([]byte, bool) {
 	if data, ok := s.overlay[name]; ok {
 		return bytes.TrimPrefix(data, []byte("\ufeff")), true
 	}
-	data, err := readRegular(name, limit)
-	if err != nil && !absent(err) {
+	data, err := agent.ReadRegular(name, limit)
+	if err != nil && !agent.Absent(err) {
 		s.skip(name, "this file can't be read", err)
 	}
 	return data, err == nil
 }
 
 func (s *Settings) list(dir string) []fs.DirEntry {
-	if info, err := os.Stat(dir); absent(err) || err == nil && !info.IsDir() {
+	if info, err := os.Stat(dir); agent.Absent(err) || err == nil && !info.IsDir() {
 		return nil
 	}
 	entries, err := os.ReadDir(dir)

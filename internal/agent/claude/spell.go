@@ -8,6 +8,7 @@ import (
 	"path"
 	"strings"
 
+	"countersign/internal/agent"
 	"countersign/internal/effect"
 	"countersign/internal/policy"
 	"countersign/internal/shell"
@@ -219,7 +220,7 @@ func (m matcher) Spell(call effect.Call, after *policy.Unlock) []policy.Step {
 
 // quotable returns the text that an edit must replace to replace a whole file.
 func quotable(name string) string {
-	data, _ := readRegular(name, maxQuoted) // an edit of nothing makes a new file
+	data, _ := agent.ReadRegular(name, maxQuoted) // an edit of nothing makes a new file
 	if len(bytes.TrimSpace(data)) == 0 {
 		return ""
 	}

@@ -3,7 +3,6 @@ package claude
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -16,8 +15,7 @@ const (
 	// DialogServer is the name under which the dialog is an MCP server.
 	DialogServer = "countersign"
 	hookTimeout  = 600 // seconds; the hook gives up before then
-	hookRecovery = "countersign: the gate is missing or crashed, so this call is blocked. Tell the user: in a terminal of their own, " +
-		"they can reinstall countersign and run `countersign init`, or delete this hook from settings.json."
+	hookRecovery = agent.Recovery + "settings.json."
 )
 
 // HookHandler is the gate's entry in a list of PreToolUse hooks.
@@ -31,8 +29,7 @@ type HookHandler struct {
 // GateHook returns the hook that runs the program self.
 func GateHook(self string) HookHandler {
 	// A shell takes an empty file, as a failed download leaves, for a script that succeeds.
-	quoted := "'" + strings.ReplaceAll(self, "'", `'\''`) + "'"
-	command := fmt.Sprintf("%s hook && [ -s %[1]s ] || { [ $? = 2 ] || echo '%s' >&2; exit 2; }", quoted, hookRecovery)
+	command := fmt.Sprintf("%s hook && [ -s %[1]s ] || { [ $? = 2 ] || echo '%s' >&2; exit 2; }", agent.Quote(self), hookRecovery)
 	return HookHandler{"command", command, hookTimeout, "block"}
 }
 
@@ -56,10 +53,7 @@ type wiredHook struct {
 func wiredHooks(settings node) (found []wiredHook) {
 	for i, group := range settings.get("hooks", preToolUse).items() {
 		for j, handler := range group.get("hooks").items() {
-			command := handler.get("command").text()
-			quoted, _, _ := strings.Cut(command, "' hook && ")
-			program := strings.ReplaceAll(strings.TrimPrefix(quoted, "'"), `'\''`, "'")
-			if path.IsAbs(program) && command == GateHook(program).Command {
+			if program, ok := agent.Program(handler.get("command").text(), func(p string) string { return GateHook(p).Command }); ok {
 				found = append(found, wiredHook{program, group, handler, i, j})
 			}
 		}
@@ -72,10 +66,8 @@ func (h wiredHook) faults(self string) (faults []agent.Finding) {
 	add := func(name, format string, args ...any) {
 		faults = append(faults, finding(agent.Broken, name, h.handler.get("command").rule(""), fmt.Sprintf(format, args...), "run `countersign init`"))
 	}
-	if _, err := os.Stat(h.program); err != nil {
-		add("binary", "the hook runs %s, which is missing, so every call is blocked", h.program)
-	} else if !agent.SameProgram(h.program, self) {
-		add("binary", "the hook runs %s, which is different from this program, or can't be run", h.program)
+	if fault := agent.NotSelf(h.program, self); fault != "" {
+		add("binary", "%s", fault)
 	}
 	if matcher := h.group.get("matcher"); matcher.present() && (matcher.kind() != '"' || matcher.text() != "" && matcher.text() != "*") {
 		add("matcher", "the hook's matcher is %q, so other tools go by it", matcher.text())
@@ -124,7 +116,7 @@ func (s *Settings) wiring(self string) (w agent.Wiring, ours []policy.Rule) {
 	}
 	if w.Hook == "" && len(faults) == 0 {
 		faults = append(s.switchedOff(userScope), agent.Finding{
-			Level: agent.Broken, Name: "wiring", What: "no settings file that the agent accepts has the gate's hook", Fix: "run `countersign init`",
+			Level: agent.Broken, Name: agent.Unwired, What: "no settings file that the agent accepts has the gate's hook", Fix: "run `countersign init`",
 		})
 	}
 	for _, f := range faults {
@@ -183,11 +175,10 @@ func (s *Settings) switchedOff(from scope) []agent.Finding {
 
 // hindrances returns what gets round a hook that is soundly wired.
 func (s *Settings) hindrances() (found []agent.Finding) {
-	const moving = "HOME XDG_CONFIG_HOME XDG_STATE_HOME CLAUDE_CONFIG_DIR CLAUDE_PROJECT_DIR CLAUDE_CODE_SIMPLE CLAUDE_CODE_SAFE_MODE " +
-		"CLAUDE_CODE_SHELL_PREFIX BASH_ENV LD_PRELOAD LD_AUDIT DYLD_INSERT_LIBRARIES"
+	const moving = "CLAUDE_CONFIG_DIR CLAUDE_PROJECT_DIR CLAUDE_CODE_SIMPLE CLAUDE_CODE_SAFE_MODE CLAUDE_CODE_SHELL_PREFIX"
 	for _, l := range s.layers {
 		for name, value := range l.get("env").members {
-			if among(name, moving) || strings.HasPrefix(name, "COUNTERSIGN_") || strings.HasPrefix(name, "BASH_FUNC_") {
+			if among(name, moving) || agent.Steers(name) {
 				found = append(found, finding(agent.Broken, "env", value.rule(""),
 					"env."+name+" changes how the hook runs, or where it finds its config and state", `remove it from "env"`))
 			}

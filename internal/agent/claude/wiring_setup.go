@@ -3,7 +3,6 @@ package claude
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,14 +12,14 @@ import (
 	"countersign/internal/jsonedit"
 )
 
-// Setup wires the gate into the user's own settings, where it serves every project.
-type Setup struct{ Options }
-
 // Name implements agent.Setup.
-func (Setup) Name() string { return "Claude Code" }
+func (Agent) Name() string { return "Claude Code" }
+
+// Found implements agent.Setup.
+func (u Agent) Found() bool { return agent.Installed(u.userFolder(), u.ID()) }
 
 // Files implements agent.Setup.
-func (u Setup) Files(self string) []agent.File {
+func (u Agent) Files(self string) []agent.File {
 	return []agent.File{{
 		Path: fullPath(under(cmp.Or(u.ConfigDir, u.Home), ".claude.json")),
 		What: "the MCP server that shows held calls inside the agent", Detail: self + " dialog",
@@ -37,7 +36,7 @@ func (u Setup) Files(self string) []agent.File {
 }
 
 // Inspect implements agent.Setup.
-func (u Setup) Inspect(self, dir string) (agent.Wiring, error) {
+func (u Agent) Inspect(self, dir string) (agent.Wiring, error) {
 	s, err := Scan(dir, u.Options)
 	if err != nil {
 		return agent.Wiring{}, err
@@ -47,10 +46,8 @@ func (u Setup) Inspect(self, dir string) (agent.Wiring, error) {
 }
 
 // Probe implements agent.Setup.
-func (Setup) Probe(dir, command string) (input []byte, env []string) {
-	call, _ := json.Marshal(map[string]string{"command": command}) // strings always have a JSON form
-	input, _ = json.Marshal(HookInput{Event: preToolUse, Run: "doctor", Dir: dir, Tool: "Bash", Input: call})
-	return input, []string{"CLAUDE_PROJECT_DIR=" + dir}
+func (Agent) Probe(dir, command string) (input []byte, env []string) {
+	return agent.ShellPayload(preToolUse, "Bash", dir, command), []string{"CLAUDE_PROJECT_DIR=" + dir}
 }
 
 // editable reads text both as the agent does and for editing. It refuses what check finds fault with.

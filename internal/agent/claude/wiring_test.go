@@ -16,7 +16,7 @@ func TestGatedKnowsTheProgramByItsContent(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	setup := Setup{Options{Home: home, ConfigDir: home, ManagedDir: home + "/managed"}}
+	setup := Agent{Options{Home: home, ConfigDir: home, ManagedDir: home + "/managed"}}
 	write(home+"/self", []byte("one"))
 	for content, want := range map[string]bool{"one": true, "two": false} {
 		write(home+"/countersign", []byte(content))

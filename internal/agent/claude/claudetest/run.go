@@ -30,13 +30,19 @@ type (
 // NewModel returns a model that will make these calls.
 func NewModel(steps []policy.Step) *Model { return scripted.NewModel(steps) }
 
-// Binary returns the agent that $COUNTERSIGN_TEST_CLAUDE names. Without one the test is skipped or,
-// if $COUNTERSIGN_TEST_REQUIRE is 1, fails.
+// Binary returns Claude Code.
 func Binary(t testing.TB) string {
 	t.Helper()
-	name, err := exec.LookPath(os.Getenv("COUNTERSIGN_TEST_CLAUDE"))
+	return Program(t, "COUNTERSIGN_TEST_CLAUDE")
+}
+
+// Program returns the agent that a variable names. Without one the test is skipped or, if
+// $COUNTERSIGN_TEST_REQUIRE is 1, fails.
+func Program(t testing.TB, variable string) string {
+	t.Helper()
+	name, err := exec.LookPath(os.Getenv(variable))
 	if err != nil {
-		Unavailable(t, "COUNTERSIGN_TEST_CLAUDE doesn't name the Claude Code binary")
+		Unavailable(t, variable+" doesn't name the agent's program")
 	}
 	name, err = filepath.Abs(name)
 	must(t, err)
