@@ -48,12 +48,12 @@ func (j judge) script(tool string, s *script, confined, leave bool) ruling {
 		if r.stand != allowed {
 			return r
 		}
+		if leave && r.rule.File == "" {
+			return ruling{stand: unlisted, why: "only an allow rule for each command lets it leave the sandbox"}
+		}
 		if result.rule.File == "" && r.rule.Text != byReadOnly {
 			result = r
 		}
-	}
-	if leave && result.rule.File == "" {
-		return ruling{stand: unlisted, why: "only an allow rule for the command lets it leave the sandbox"}
 	}
 	if result.rule.Text == byReadOnly && paths.rule.Text != "" {
 		return paths // what allows the redirect says more
