@@ -49,7 +49,10 @@ func (w *walker) command(cmd *Command, in stdin) string {
 			w.subshell(func() { w.text(rest[0], stdin{}) })
 			return ""
 		}
-	case "read", "mapfile", "readarray", "getopts", "unset":
+	case "getopts":
+		w.forget(rest, stdin{})
+		w.vars["OPTARG"] = blur(w.peek("@"))
+	case "read", "mapfile", "readarray", "unset":
 		w.forget(rest, in)
 	case "printf":
 		if len(rest) > 1 && rest[0] == "-v" {
@@ -138,7 +141,9 @@ func (w *walker) assign(assigns []*syntax.Assign) {
 		case a.Name == nil || a.Naked:
 		case a.Array != nil || a.Index != nil:
 			w.substitutions(a)
-			w.vars[a.Name.Value] = Any
+			if w.vars[a.Name.Value] = blur(w.vars[a.Name.Value]); w.chosen(a) {
+				w.vars[a.Name.Value] = Rest
+			}
 		case a.Append:
 			w.vars[a.Name.Value] = bounded(w.lookup(a.Name.Value) + w.value(a.Value))
 		default:

@@ -2,6 +2,7 @@ package shell
 
 import (
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -17,9 +18,10 @@ func (w *walker) fields(words []*syntax.Word) []string {
 			args = append(args, text)
 			continue
 		}
-		fields, err := expand.Fields(w.expander(word), word)
-		if err != nil {
-			fields = []string{Any}
+		env := w.substitutions(word)
+		fields, err := expand.Fields(env.config(), word)
+		if text := strings.Join(fields, " "); err != nil || env.cut != "" && Known(text) {
+			fields = []string{text + blur(env.cut)}
 		}
 		for _, field := range fields {
 			args = append(args, bounded(field))
@@ -48,7 +50,8 @@ func (w *walker) value(word *syntax.Word) string {
 			}
 		}
 	}
-	return orAny(expand.Literal(w.expander(word), plain))
+	env := w.substitutions(word)
+	return env.orAny(expand.Literal(env.config(), plain))
 }
 
 func (w *walker) document(r *syntax.Redirect) string {
@@ -58,22 +61,25 @@ func (w *walker) document(r *syntax.Redirect) string {
 	if delimiter := r.Word.Lit(); delimiter == "" || strings.Contains(delimiter, `\`) {
 		return r.Hdoc.Lit() // a quoted delimiter turns expansion off
 	}
-	return orAny(expand.Document(w.expander(r.Hdoc), r.Hdoc))
+	env := w.substitutions(r.Hdoc)
+	return env.orAny(expand.Document(env.config(), r.Hdoc))
 }
 
-func orAny(value string, err error) string {
+func (e *environ) orAny(value string, err error) string {
 	if err != nil {
 		return Any
+	}
+	if Known(value) {
+		value += e.cut
 	}
 	return bounded(value)
 }
 
-func (w *walker) expander(word *syntax.Word) *expand.Config {
-	env := w.substitutions(word)
+func (e *environ) config() *expand.Config {
 	return &expand.Config{
-		Env: env,
+		Env: e,
 		CmdSubst: func(out io.Writer, c *syntax.CmdSubst) error {
-			_, err := io.WriteString(out, env.printed[c])
+			_, err := io.WriteString(out, e.printed[c])
 			return err
 		},
 		ProcSubst: func(*syntax.ProcSubst) (string, error) { return Pipe, nil },
@@ -98,10 +104,52 @@ func (w *walker) substitutions(node syntax.Node) *environ {
 			if n.Param != nil && n.Exp != nil && n.Exp.Word != nil && strings.ContainsAny(n.Exp.Op.String(), "-=") {
 				env.optional[n.Param.Value] = true
 			}
+			if n.Param != nil && !n.Length && (n.Slice != nil || n.Index != nil) && !Known(w.peek(n.Param.Value)) {
+				env.cut = blur(env.cut + w.peek(n.Param.Value))
+			}
+		}
+		if isArithmetic(n) && w.chosen(n) {
+			w.visit(&Command{Args: []string{Rest}}) // bash runs the command in a "number" such as a[$(command)]
 		}
 		return true
 	})
 	return env
+}
+
+func isArithmetic(node syntax.Node) bool {
+	switch n := node.(type) {
+	case *syntax.ArithmExp, *syntax.ArithmCmd, *syntax.LetClause, *syntax.CStyleLoop:
+		return true
+	case *syntax.BinaryTest:
+		return slices.Contains([]string{"-eq", "-ne", "-lt", "-le", "-gt", "-ge"}, n.Op.String())
+	}
+	return false
+}
+
+// chosen reports whether node names a variable that the caller has a say in.
+func (w *walker) chosen(node syntax.Node) (found bool) {
+	syntax.Walk(node, func(n syntax.Node) bool {
+		switch n := n.(type) {
+		case *syntax.ParamExp:
+			found = found || n.Param != nil && !n.Length && Open(w.peek(n.Param.Value))
+			return !n.Length
+		case *syntax.Lit:
+			found = found || Open(w.vars[n.Value])
+		}
+		return true
+	})
+	return found
+}
+
+// peek returns what the text or its caller has put in a variable, without counting that as a use.
+func (w *walker) peek(name string) string {
+	if name == "@" || name == "*" {
+		return strings.Join(w.params, " ")
+	}
+	if n, err := strconv.Atoi(name); err == nil {
+		return w.param(n)
+	}
+	return w.vars[name]
 }
 
 // environ gives package expand the variables of one word.
@@ -109,6 +157,7 @@ type environ struct {
 	w        *walker
 	printed  map[*syntax.CmdSubst]string
 	optional map[string]bool // variables that the word has a default for
+	cut      string          // Any or Rest, if the word takes a part of such a value, which expansion would lose
 }
 
 func (e *environ) Get(name string) expand.Variable {
