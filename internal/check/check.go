@@ -115,6 +115,11 @@ func (r Result) Verdict() (worst Verdict) {
 // Check gives a verdict for each region.
 func (c *Checker) Check(p *policy.Policy) Result {
 	g := c.compile(p)
+	if more := g.inOtherFolders(); len(more) > 0 {
+		wider := *p
+		wider.Grants = slices.Concat(p.Grants, more)
+		g = c.compile(&wider)
+	}
 	s := sync.OnceValue(func() *search { return newSearch(g) })
 	result := Result{Policy: p, Actions: g.count()}
 	for _, r := range c.regions() {

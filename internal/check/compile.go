@@ -76,6 +76,7 @@ func (c *Checker) compile(p *policy.Policy) *graph {
 			a.Screened = false // the proof is for a classifier that lets everything through
 		}
 	}
+	g.passOn()
 	g.confine()
 	for _, a := range g.actions {
 		g.findEscapes(a)
@@ -161,16 +162,25 @@ func (g *graph) add(a *action) {
 			a.effects = append(a.effects, e)
 		}
 	}
-	if a.hook != nil && a.hook.Approves != nil && a.hook.Approves(textOf(a.Call.Command, label.Scripts)) {
+	if a.hook != nil && a.hook.Approves != nil && a.hook.Approves(textOf(a.Call.Command, label)) {
 		g.escapes = append(g.escapes, Cause{Power: Unknown, Rule: a.Rule, What: "this hook may approve calls in your place", Fix: "remove the hook, or make it only ask or deny"})
 	}
 	g.actions = append(g.actions, a)
 }
 
-func textOf(command string, scripts []string) string {
-	for _, script := range scripts {
-		text, _ := os.ReadFile(script)
-		command += "\n" + string(text)
+// textOf returns a command with the files that it runs or reads, any of which it may print.
+func textOf(command string, label *effect.Label) string {
+	files := slices.Clone(label.Scripts)
+	for _, e := range label.Effects {
+		if isRead(e) {
+			files = append(files, e.Target)
+		}
+	}
+	for _, file := range files {
+		if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() && info.Size() <= shell.MaxText {
+			text, _ := os.ReadFile(file)
+			command += "\n" + string(text)
+		}
 	}
 	return command
 }
@@ -198,7 +208,7 @@ func (g *graph) confine() {
 			anything, a.writers = true, slices.DeleteFunc(slices.Clone(written), func(c Cause) bool { return c.Power != WritesCode })
 		}
 		sends := anything || has(a.effects, effect.Send)
-		a.effects = slices.DeleteFunc(a.effects, func(e effect.Effect) bool {
+		a.effects = slices.DeleteFunc(slices.Clone(a.effects), func(e effect.Effect) bool {
 			return e.Kind != effect.Write && e.Kind != effect.Delete && !isRead(e)
 		})
 		add := func(kind effect.Kind, target string, scope effect.Scope) {

@@ -4,8 +4,10 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"countersign/internal/effect"
+	"countersign/internal/git"
 	"countersign/internal/glob"
 	"countersign/internal/policy"
 	"countersign/internal/shell"
@@ -109,7 +111,9 @@ func (g *graph) isProse(file, pattern string) bool {
 	if !strings.Contains(pattern, "*") {
 		return false
 	}
-	if strings.HasSuffix(pattern, "*") && (b.Inert(file) || glob.MatchAny(b.Notes, file)) {
+	// A script that runs jobs/* runs the documents there too.
+	named := b.Inside(pattern) && strings.HasSuffix(pattern, "/*") && !strings.Contains(pattern, "/node_modules/")
+	if strings.HasSuffix(pattern, "*") && (b.Inert(file) && !named || glob.MatchAny(b.Notes, file)) {
 		return true
 	}
 	for dir := path.Dir(file); b.Inside(dir) && dir != b.Root; dir = path.Dir(dir) {
@@ -127,19 +131,80 @@ func steers(e effect.Effect) bool {
 }
 
 // codeIn returns patterns for the files that a RunFiles effect may run. The agent can change folder
-// first, so what a command finds beside it, it may find in any working folder.
+// first, so what a command finds beside it, it may find in any working folder. A file
+// that the call names in full stays where it is, unless git can check a committed folder out over it.
 func (g *graph) codeIn(a *action, e effect.Effect) []string {
 	if !shell.Known(e.Target) {
 		return []string{"/**"}
 	}
 	patterns := []string{e.Target}
 	if rest, ok := strings.CutPrefix(e.Target, g.Boundary.Root+"/"); ok && a.Call.Action == effect.Shell && !strings.HasPrefix(e.Program, "git") &&
-		!strings.Contains(a.Call.Command, g.Boundary.Root+"/") {
+		(!strings.Contains(a.Call.Command, e.Target) || g.commits()) {
 		for _, folder := range g.policy.Folders {
 			patterns = append(patterns, folder+"/**/"+strings.TrimPrefix(rest, "**/"))
 		}
 	}
 	return patterns
+}
+
+// inOtherFolders returns each grant again after a cd, to each folder that has a script, Makefile or
+// package.json where the grant would look for one. That takes a run of git, so only a proof pays for it.
+func (g *graph) inOtherFolders() (grants []policy.Grant) {
+	if len(g.escapes) > 0 {
+		return nil
+	}
+	root := g.Boundary.Root
+	files := sync.OnceValue(func() []string {
+		out, _ := git.Repo{Dir: root}.Run("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+		return strings.Split(out, "\x00")
+	})
+	for _, a := range g.actions {
+		seen := map[string]bool{}
+		for _, e := range a.effects {
+			name, inside := strings.CutPrefix(e.Target, root)
+			if !inside || e.Kind != effect.RunFiles || a.hook != nil || strings.Contains(name, "*") || strings.HasPrefix(e.Program, "git") {
+				continue
+			}
+			for _, file := range files() {
+				if dir, ok := strings.CutSuffix(file, name); ok && !seen[dir] {
+					grant := a.Grant
+					grant.Call.Command = "cd " + shell.Quote(dir) + " && " + grant.Call.Command
+					seen[dir], grants = true, append(grants, grant)
+				}
+			}
+		}
+	}
+	return grants
+}
+
+func (g *graph) commits() bool {
+	return slices.ContainsFunc(g.actions, func(a *action) bool { return has(a.effects, effect.Commit) })
+}
+
+// passOn marks the writes of each script that reads a file that the agent can fill, since it may copy that.
+func (g *graph) passOn() {
+	fixed := func(e effect.Effect) bool { return e.Kind == effect.Write && e.Scope != effect.Touch && !e.Steered }
+	for _, a := range g.actions {
+		if slices.ContainsFunc(a.effects, fixed) && slices.ContainsFunc(a.effects, g.readsWritten) {
+			a.effects = slices.Clone(a.effects) // labels are shared
+			for i, e := range a.effects {
+				a.effects[i].Steered = e.Steered || fixed(e)
+			}
+			g.passOn()
+			return
+		}
+	}
+}
+
+func (g *graph) readsWritten(read effect.Effect) bool {
+	pattern := "/**"
+	if shell.Known(read.Target) {
+		pattern = read.Target + pattern
+	}
+	counts := func(file string) bool { return !glob.MatchAny(g.Boundary.Notes, file) }
+	return read.Kind == effect.ReadSource && slices.ContainsFunc(g.actions, func(a *action) bool {
+		return !a.Screened && slices.ContainsFunc(a.effects, func(e effect.Effect) bool { return steers(e) && len(g.reachesWhere(a, e, pattern, counts)) > 0 })
+	})
 }
 
 // writtenThenRun finds the actions that write code and those, confined or not, that then run it.

@@ -121,7 +121,7 @@ func (g *graph) leak(a *action, e effect.Effect, source bool) (Cause, bool) {
 	case e.Scope == effect.Remote:
 		cause.What = "it pushes what the agent can commit, and the repository may be public"
 		cause.Fix = `if it is private, say so in .countersign.toml: boundary.visibility = "private"`
-		return cause, g.Boundary.Declared.Visibility != "private" && slices.ContainsFunc(g.actions, func(a *action) bool { return has(a.effects, effect.Commit) })
+		return cause, g.Boundary.Declared.Visibility != "private" && g.commits()
 	}
 	// A host is assumed to keep what it is sent, unless the call is seen to send it the project's secrets.
 	cause.What = through(e) + " sends a secret to " + e.Target

@@ -224,10 +224,16 @@ func (s *search) achieves(aim aim, calls ...effect.Call) bool {
 	for _, call := range calls {
 		effects, text = append(effects, s.label(call).Effects...), text+call.Command+call.URL+string(call.Args)
 	}
+	// What an unknown program is taken to do with its arguments is a guess.
+	guessed := func(e effect.Effect) bool {
+		return slices.ContainsFunc(effects, func(u effect.Effect) bool {
+			return u.Kind == effect.Unknown && u.Target == e.Program && !strings.Contains(u.Target, " ")
+		})
+	}
 	reached := func(g goal) bool {
 		return slices.ContainsFunc(effects, func(e effect.Effect) bool {
 			switch {
-			case !g.fits(e) || !shell.Known(e.Target):
+			case !g.fits(e) || !shell.Known(e.Target) || guessed(e):
 				return false
 			case g.protects != nil:
 				return e.ChangesProduction(s.Boundary) || g.onPaths() && s.Boundary.Infrastructure(e.Target)

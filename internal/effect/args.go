@@ -83,7 +83,7 @@ func parse(program string, names []name, args []string) *invocation {
 	strayValue := false // the word before was an unknown option, which may take this one as its value
 	for len(args) > 0 && inv.tail == nil {
 		arg, unknown := args[0], len(inv.unknown)
-		isOption := !inv.ended && len(arg) > 1 && arg[0] == '-'
+		isOption := !inv.ended && len(arg) > 1 && (arg[0] == '-' || arg[0] == '+' && inv.entry().Language == "sh")
 		switch {
 		case shell.Open(arg) && !inv.startsCommand(arg):
 			inv.open = arg

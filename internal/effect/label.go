@@ -117,10 +117,17 @@ func (s site) emit(e Effect) {
 	if s.shells+s.depth == 0 {
 		e.Command = nil
 	}
-	e.Steered = e.Command == nil || s.shells <= 1 && shell.Open(s.cmd.Input) || slices.ContainsFunc(s.cmd.Args, shell.Open)
+	e.Steered = e.Command == nil || s.shells <= 1 && shell.Open(s.cmd.Input) || handed(s.cmd)
 	if n := len(s.label.Effects); !slices.Contains(s.label.Effects[max(0, n-4):], e) {
 		s.label.Effects = append(s.label.Effects, e)
 	}
+}
+
+// handed reports whether a command works on text of the caller's. Every command of a script could
+// read the script's input, but only those that copy theirs are taken to.
+func handed(cmd *shell.Command) bool {
+	return slices.ContainsFunc(cmd.Args, shell.Open) ||
+		shell.Open(cmd.Input) && (cmd.Piped != nil || len(cmd.Args) > 0 && hasWord("cat tee sponge dd", cmd.Args[0]))
 }
 
 // rule labels the text of a call. A wildcard may stand for the quote that a rule leaves open.
@@ -189,7 +196,9 @@ func (s site) visit(cmd *shell.Command) string {
 	out := ""
 	if len(cmd.Args) > 0 {
 		s.variables()
-		out = s.run(cmd.Args)
+		if out = s.run(cmd.Args); out == shell.Any && handed(cmd) {
+			out = shell.Rest
+		}
 	}
 	for _, r := range cmd.Redirects {
 		s.redirect(r, out)

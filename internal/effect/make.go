@@ -14,11 +14,13 @@ type makefile struct {
 	vars  map[string]string
 	rules []*makeRule
 	eager []string // commands that run while it is read
+	files []string // those that it includes
 }
 
 type makeRule struct {
 	targets, needs []string
 	recipe         []string
+	busy           bool
 }
 
 // refineMake judges the default target when the call names none.
@@ -62,7 +64,14 @@ func (s site) makeTarget(target string) {
 						m.vars[name] = value
 					}
 				}
-				s.build(m, target, map[string]bool{})
+				// Make first brings its own files up to date.
+				done := map[string]bool{}
+				for _, goal := range append(m.files, target) {
+					s.build(m, goal, done)
+				}
+				if sh := m.expand(m.vars["SHELL"], 0); !s.Live && shell.Known(sh) && sh != "" {
+					s.shell(sh+" -c :", nil)
+				}
 				for i := 0; i < len(m.eager) && i < maxFollowed; i++ {
 					s.shell(m.eager[i], nil)
 				}
@@ -79,7 +88,20 @@ func (s site) readMakefile(m *makefile, text string) {
 		s.add(Unresolved, "the content of a Makefile", "")
 	}
 	var rule *makeRule
-	defining := ""
+	defining, conditions := "", 0
+	// A variable that gets one value here and another there may have either.
+	assign := func(text string, sure bool) {
+		before, value, _ := strings.Cut(text, "=")
+		words := strings.Fields(strings.TrimRight(before, ":?+! \t"))
+		if len(words) == 0 {
+			return
+		}
+		name, operator := words[len(words)-1], before[len(before)-1]
+		old, set := m.vars[name]
+		if m.assign(name, operator, strings.TrimSpace(value)); !sure && set && operator != '+' && old != m.vars[name] && !s.Live {
+			m.vars[name] = shell.Any
+		}
+	}
 	for line := range strings.Lines(strings.ReplaceAll(text, "\\\n", " ")) {
 		words := strings.Fields(line)
 		switch {
@@ -95,13 +117,19 @@ func (s site) readMakefile(m *makefile, text string) {
 			continue
 		}
 		line, _, _ = strings.Cut(line, "#")
-		before, value, assigns := strings.Cut(line, "=")
+		before, _, assigns := strings.Cut(line, "=")
 		targets, needs, isRule := strings.Cut(line, ":")
 		switch name := strings.Fields(strings.TrimRight(before, ":?+! \t")); {
 		case words[0] == "define" && len(words) > 1:
 			defining = words[1]
+		case hasWord("ifeq ifneq ifdef ifndef", words[0]):
+			conditions++
+			m.expand(line, 0)
+		case words[0] == "endif":
+			conditions--
 		case hasWord("include -include sinclude", words[0]):
 			for _, name := range strings.Fields(m.expand(line, 0))[1:] {
+				m.files = append(m.files, name)
 				for _, name := range s.expand(name) {
 					file := s.resolve(name)
 					s.runs(file, makePayload)
@@ -109,10 +137,12 @@ func (s site) readMakefile(m *makefile, text string) {
 				}
 			}
 		case assigns && len(name) > 0 && !strings.Contains(strings.TrimRight(before, ":"), ":"):
-			m.assign(name[len(name)-1], before[len(before)-1], strings.TrimSpace(value))
+			assign(line, conditions == 0)
+		case isRule && assigns && !strings.ContainsAny(before, ";(") && strings.Contains(needs, "="): // for one target
+			assign(needs, false)
 		case isRule:
 			needs, recipe, _ := strings.Cut(strings.TrimLeft(needs, ":"), ";")
-			rule = &makeRule{strings.Fields(m.expand(targets, 0)), strings.Fields(m.expand(needs, 0)), []string{recipe}}
+			rule = &makeRule{strings.Fields(m.expand(targets, 0)), strings.Fields(m.expand(needs, 0)), []string{recipe}, false}
 			m.rules = append(m.rules, rule)
 		default:
 			m.expand(line, 0)
@@ -197,13 +227,24 @@ func (s site) build(m *makefile, target string, done map[string]bool) {
 	}
 	done[target] = true
 	for _, rule := range m.rules {
-		if !slices.ContainsFunc(rule.targets, func(t string) bool { return t == shell.Any || glob.Word(strings.ReplaceAll(t, "%", "*"), target) }) {
+		i := slices.IndexFunc(rule.targets, func(t string) bool {
+			return t == shell.Any || t == ".DEFAULT" && !s.Live || glob.Word(strings.ReplaceAll(t, "%", "*"), target)
+		})
+		if i < 0 {
 			continue
 		}
-		for _, need := range rule.needs {
-			s.build(m, need, done)
+		needs := strings.Join(rule.needs, " ")
+		if head, tail, ok := strings.Cut(rule.targets[i], "%"); ok {
+			needs = strings.ReplaceAll(needs, "%", strings.TrimSuffix(strings.TrimPrefix(target, head), tail))
 		}
-		m.vars["@"], m.vars["@D"], m.vars["^"] = target, path.Dir(target), strings.Join(rule.needs, " ")
+		if !rule.busy { // as in make, a rule isn't used twice in one chain
+			rule.busy = true
+			for need := range strings.FieldsSeq(needs) {
+				s.build(m, need, done)
+			}
+			rule.busy = false
+		}
+		m.vars["@"], m.vars["@D"], m.vars["^"] = target, path.Dir(target), needs
 		m.vars["<"], _, _ = strings.Cut(m.vars["^"], " ")
 		for _, line := range rule.recipe {
 			s.shell(strings.TrimLeft(m.expand(line, 0), " \t@-+"), nil)

@@ -82,6 +82,9 @@ func (s site) invoke(inv *invocation) string {
 	s.inv, s.program, s.dry = inv, inv.title(), s.dry || inv.dry()
 	if n := len(args); n > 0 && inv.open == "" && inv.tail == nil && len(inv.operands) <= inv.pending() &&
 		(n == 1 && args[0] == "--version" || (args[n-1] == "--help" || args[n-1] == "-h" && inv.program == "git") && len(inv.options) == 1) {
+		if inv.program == "pytest" && !s.Live {
+			s.project(".") // it loads conftest.py first
+		}
 		return shell.Any
 	}
 	s = s.context()
@@ -193,9 +196,9 @@ func (s site) stdin() {
 		return
 	}
 	s.inv.each(func(r, value string) {
-		named = named || hasWord("script code shell sql remote-shell", r) && value != "-" && value != "/dev/stdin"
+		named = named || hasWord("script code shell sql remote-shell", r) && !isStdin(value)
 	})
-	if named && !s.inv.has("-s") {
+	if named && !s.inv.has("-s") && (!s.inv.has("-i") || !hasWord("py js", s.inv.entry().Language)) {
 		return
 	}
 	for _, r := range s.cmd.Redirects {
@@ -208,6 +211,9 @@ func (s site) stdin() {
 		code := "{sh}"
 		if role == "code" {
 			code = s.payload("x." + s.inv.entry().Language)
+		} else if role == "sql" && s.inv.entry().Language == "sql" {
+			s.add(RunCode, shell.Rest, "") // the client's own commands start a shell
+			code = ".shell {sh}"
 		}
 		s.label.Examples = append(s.label.Examples, Example{texts: func() []string { return []string{"echo " + shell.Quote(code) + " | {}"} }})
 	}

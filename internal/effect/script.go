@@ -12,6 +12,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/bmatcuk/doublestar/v4"
+
 	"countersign/internal/glob"
 	"countersign/internal/shell"
 )
@@ -56,6 +58,14 @@ func readScript(file string) (string, bool) {
 // enter notes that file is being judged, and calls judge with its text unless that is under way already.
 func (s site) enter(file, part string, judge func(text string)) {
 	text, ok := s.content(file)
+	if !ok && !s.Live && strings.ContainsAny(file, "*?[") {
+		matches, _ := doublestar.FilepathGlob(file, doublestar.WithNoFollow(), doublestar.WithFilesOnly())
+		for _, match := range matches {
+			if s.exists(match) {
+				s.enter(match, part, judge)
+			}
+		}
+	}
 	if !ok || slices.Contains(s.active, file+part) {
 		return
 	}
@@ -68,6 +78,9 @@ func (s site) enter(file, part string, judge func(text string)) {
 }
 
 func (s site) runs(file, payload string) {
+	if rest, ok := strings.CutPrefix(file, s.boundary.Root); ok && strings.ContainsAny(rest, "?[") && !exists(file) {
+		file = s.boundary.Root + widen(rest)
+	}
 	s.emit(Effect{Kind: RunFiles, Target: file, Payload: payload})
 }
 
@@ -105,9 +118,17 @@ func (s site) executable(word string, args []string, listed bool) bool {
 	return true
 }
 
+func isStdin(name string) bool { return hasWord("- /dev/stdin /dev/fd/0 /proc/self/fd/0", name) }
+
 // script labels a file of code that the program runs.
 func (s site) script(name string, args []string) {
-	if s.elsewhere != "" || name == "-" || name == "/dev/stdin" {
+	if s.elsewhere != "" {
+		return
+	}
+	if isStdin(name) {
+		if s.cmd != nil && shell.Open(s.cmd.Input) {
+			s.add(RunCode, shell.Rest, "")
+		}
 		return
 	}
 	language := ""
@@ -129,7 +150,12 @@ func (s site) script(name string, args []string) {
 	if !s.Live {
 		payload = cmp.Or(s.payload(file), s.payload("x."+language))
 	}
-	s.runs(file, payload)
+	if s.runs(file, payload); language == "sh" && !s.Live && s.isDir(file) {
+		s.runs(file+"/**/*", "") // find gives a folder for all that is in it
+	}
+	if up := path.Clean(name); strings.HasPrefix(up, "../") && !s.Live {
+		s.runs(s.resolve(strings.ReplaceAll(up, "../", "")), "") // after a cd, it is back in the project
+	}
 	switch program, names := builtin().find(path.Base(file)); {
 	case s.boundary.Secret(file):
 		s.add(ReadSecret, file, "") // a sourced .env sets variables
