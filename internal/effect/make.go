@@ -138,7 +138,7 @@ func (s site) readMakefile(m *makefile, text string) {
 			}
 		case assigns && len(name) > 0 && !strings.Contains(strings.TrimRight(before, ":"), ":"):
 			assign(line, conditions == 0)
-		case isRule && assigns && !strings.ContainsAny(before, ";(") && strings.Contains(needs, "="): // for one target
+		case isRule && !s.Live && len(targets) < len(before) && assigns && !strings.ContainsAny(before[len(targets):], ";("): // for one target
 			assign(needs, false)
 		case isRule:
 			needs, recipe, _ := strings.Cut(strings.TrimLeft(needs, ":"), ";")

@@ -58,7 +58,7 @@ func readScript(file string) (string, bool) {
 // enter notes that file is being judged, and calls judge with its text unless that is under way already.
 func (s site) enter(file, part string, judge func(text string)) {
 	text, ok := s.content(file)
-	if !ok && !s.Live && strings.ContainsAny(file, "*?[") {
+	if !ok && !s.Live && strings.ContainsAny(file, "*?[") && !strings.Contains(file, "**") { // no walk of the whole tree
 		matches, _ := doublestar.FilepathGlob(file, doublestar.WithNoFollow(), doublestar.WithFilesOnly())
 		for _, match := range matches {
 			if s.exists(match) {
