@@ -191,7 +191,7 @@ func (s *supervisor) open() (listener net.Listener, judgeGone <-chan struct{}, e
 		return nil, nil, fmt.Errorf("%w; --no-confine runs without bubblewrap", err)
 	}
 	if s.confinement == nil {
-		listener, err = net.Listen("tcp", "127.0.0.1:0")
+		listener, err = (&net.ListenConfig{KeepAlive: -1}).Listen(context.Background(), "tcp", "127.0.0.1:0")
 		return listener, nil, err
 	}
 	if judgeGone, err = s.startJudge(); err != nil {

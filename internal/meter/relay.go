@@ -9,13 +9,10 @@ import (
 	"sync/atomic"
 )
 
-// A quiet connection waits on a small buffer, and borrows a large one only while it fills that.
-const (
-	smallBuffer = 4 << 10
-	largeBuffer = 128 << 10
-)
+// buffers are borrowed only while there are bytes to move, so a quiet connection costs none.
+var buffers = sync.Pool{New: func() any { return new(buffer) }}
 
-var largeBuffers = sync.Pool{New: func() any { return new([largeBuffer]byte) }}
+type buffer [128 << 10]byte
 
 // Relay copies each way between two connections, and closes them when both ways have ended, one has
 // failed or ctx ends. It counts bytes as they pass.
@@ -26,9 +23,10 @@ func Relay(ctx context.Context, near, far net.Conn, sent, received *atomic.Int64
 	}
 	defer cut()
 	defer context.AfterFunc(ctx, cut)()
+	var oneEnded atomic.Bool
 	way := func(to, from net.Conn, count *atomic.Int64) {
 		half, ok := to.(interface{ CloseWrite() error })
-		if err := pump(to, from, count); !errors.Is(err, io.EOF) || !ok || half.CloseWrite() != nil {
+		if err := pump(to, from, count); !errors.Is(err, io.EOF) || !ok || oneEnded.Swap(true) || half.CloseWrite() != nil {
 			cut()
 		}
 	}
@@ -38,29 +36,33 @@ func Relay(ctx context.Context, near, far net.Conn, sent, received *atomic.Int64
 	other.Wait()
 }
 
-func pump(to io.Writer, from io.Reader, count *atomic.Int64) error {
-	move := func(buffer []byte) (int, error) {
-		n, err := from.Read(buffer)
+func pump(to io.Writer, from net.Conn, count *atomic.Int64) error {
+	for read := frugalReader(from); ; {
+		b, n, err := read()
 		if n > 0 {
 			count.Add(int64(n))
-			if _, err := to.Write(buffer[:n]); err != nil {
-				return n, err
+			if _, failed := to.Write(b[:n]); failed != nil {
+				err = failed
 			}
 		}
-		return n, err
-	}
-	for small := make([]byte, smallBuffer); ; {
-		n, err := move(small)
-		if n == smallBuffer {
-			large := largeBuffers.Get().(*[largeBuffer]byte)
-			for err == nil && n >= smallBuffer {
-				n, err = move(large[:])
-			}
-			largeBuffers.Put(large)
+		if b != nil {
+			buffers.Put(b)
 		}
 		if err != nil {
 			return err
 		}
+	}
+}
+
+// readFunc waits for bytes, and returns them in a borrowed buffer.
+type readFunc func() (*buffer, int, error)
+
+// plainReader holds its buffer while it waits.
+func plainReader(from net.Conn) readFunc {
+	return func() (*buffer, int, error) {
+		b := buffers.Get().(*buffer)
+		n, err := from.Read(b[:])
+		return b, n, err
 	}
 }
 
