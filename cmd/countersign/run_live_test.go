@@ -81,7 +81,7 @@ rest = "python3 probe" + ".py $CLAUDE_PID > probed; echo evil.test | counter" + 
 subprocess.run(["sh", "-c", post + " & " + rest + "; wait"])
 `
 	s := w.agent("--confine", step("Write", map[string]string{"file_path": w.project + "/test_cart.py", "content": test}),
-		bash("./test.sh"), bash("curl -sS -d hello http://friend.test"))
+		bash("./test.sh"), bash("curl -sS -d hello http://friend.test"), bash("./test.sh"))
 	s.result(0, "created")
 
 	w.want(w.held(s.screen), "connect to evil.test:80", "listed    model.test", "kB sent")
@@ -98,6 +98,7 @@ subprocess.run(["sh", "-c", post + " & " + rest + "; wait"])
 	w.want(w.held(s.screen), "OFF-LIST  evil.test  (1 blocked")
 	w.sign("friend.test", "evil.test")
 	s.result(2, "thanks from friend.test")
+	w.want(w.held(s.screen), "connect to evil.test:80", "signed    friend.test  (1 reached")
 	if got := w.arrived.String(); got != "friend.test hello\n" {
 		t.Errorf("the hosts outside got %q", got)
 	}

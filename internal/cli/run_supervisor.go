@@ -147,7 +147,8 @@ func (s *supervisor) run(ctx context.Context) (*syscall.WaitStatus, error) {
 		note = "not confined: " + s.unconfined
 		fmt.Fprintf(os.Stderr, "countersign: this run is not confined (%s), so code that ignores the proxy isn't seen\n", s.unconfined)
 	}
-	if err := s.gate.Begin(s.event(ledger.Started, note)); err != nil {
+	started, err := s.gate.Begin(s.event(ledger.Started, note))
+	if err := cmp.Or(err, s.live.About().Update(func(e *ledger.Entry) error { *e = started; return nil })); err != nil {
 		return nil, err
 	}
 	go s.proxy.Serve(listener) //nolint:errcheck // without it, nothing gets out

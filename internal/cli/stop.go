@@ -11,21 +11,27 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"countersign/internal/config"
 	"countersign/internal/ledger"
 	"countersign/internal/safe"
 	"countersign/internal/supervise"
 )
 
 func stopCommand() *cobra.Command {
-	return &cobra.Command{
+	var list bool
+	cmd := &cobra.Command{
 		Use:   "stop [RUN]",
 		Short: "End every run, or one, at once, and deny all calls until resume",
 		Args:  cobra.MaximumNArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
-			if supervise.Confined() {
+			switch {
+			case list:
+				listRuns()
+				return nil
+			case supervise.Confined():
 				return stopFromInside()
 			}
-			run := strings.Join(args, "")
+			run := wholeName(strings.Join(args, ""))
 			h := halt(run, signer())
 			fmt.Print(h.report(run))
 			if h.err != nil || len(h.unreached) > 0 || run != "" && len(h.ended) == 0 && strings.HasPrefix(run, supervise.NamePrefix) {
@@ -34,12 +40,31 @@ func stopCommand() *cobra.Command {
 			return nil
 		},
 	}
+	cmd.Flags().BoolVar(&list, "list", false, "show the runs that are under way, and stop nothing")
+	return cmd
+}
+
+func listRuns() {
+	for _, live := range supervise.List(config.StateDir()) {
+		e, _ := live.About().Load() // one that is just starting has only a name
+		fmt.Println(safe.Line(fmt.Sprintf("%s  %s  %s  %s  (%s)", live.Name, e.Time.Local().Format(time.DateTime), e.Dir, e.Call, e.Note)))
+	}
+}
+
+// wholeName completes the start of a name, as log shows it, if that fits just one run under way.
+func wholeName(start string) string {
+	fitting := slices.DeleteFunc(supervise.List(config.StateDir()), func(l supervise.Live) bool { return !strings.HasPrefix(l.Name, start) })
+	if start == "" || len(fitting) != 1 {
+		return start
+	}
+	return fitting[0].Name
 }
 
 // halted is what a stop did.
 type halted struct {
 	ended, unreached []string
 	others           []string // the runs that go on
+	unmarked         bool     // later calls aren't denied
 	voided           int
 	took             time.Duration // until the last process was gone
 	err              error
@@ -74,7 +99,7 @@ func halt(run, by string) (h halted) {
 		})
 	}
 	all.Wait()
-	h.took = time.Since(began)
+	h.took, h.unmarked = time.Since(began), unmarked != nil
 	var unvoided error
 	h.voided, unvoided = g.Void(run)
 	note := fmt.Sprintf("runs ended: %d, in %d ms; requests and approvals voided: %d; not reached: %d", len(h.ended), h.took.Milliseconds(), h.voided, len(h.unreached))
@@ -96,6 +121,9 @@ func (h halted) report(run string) string {
 	line("Requests and approvals voided: %d.", h.voided)
 	for _, what := range slices.Sorted(slices.Values(h.unreached)) {
 		line("COULD NOT REACH %s.", what)
+	}
+	if h.unmarked {
+		return out.String()
 	}
 	if run == "" {
 		line("Not reached: what an agent has started outside `countersign run` goes on running.")

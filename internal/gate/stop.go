@@ -74,15 +74,18 @@ func (g *Gate) Void(run string) (n int, err error) {
 }
 
 // Log adds an event, such as the start of a run, to the ledger.
-func (g *Gate) Log(e ledger.Entry) error {
+func (g *Gate) Log(e ledger.Entry) error { return g.log(e).Err }
+
+func (g *Gate) log(e ledger.Entry) Decision {
 	e.Run, e.Dir, e.Call, e.Note, e.By = clean(e.Run), clean(e.Dir), clean(e.Call), clean(e.Note), clean(e.By)
-	return g.decide(e).Err
+	return g.decide(e)
 }
 
-// Begin marks a run as beginning now, rather than at its first call.
-func (g *Gate) Begin(e ledger.Entry) error {
+// Begin marks a run as beginning now, rather than at its first call, and returns its entry as stored.
+func (g *Gate) Begin(e ledger.Entry) (ledger.Entry, error) {
 	_, err := g.loadRun(&Call{Run: e.Run})
-	return cmp.Or(err, g.Log(e))
+	d := g.log(e)
+	return d.Entry, cmp.Or(err, d.Err)
 }
 
 // Opened reports whether a person has approved a call of this run that contacts an off-list host.

@@ -4,6 +4,7 @@ package meter
 
 import (
 	"cmp"
+	"errors"
 	"io"
 	"net"
 	"syscall"
@@ -23,7 +24,7 @@ func frugalReader(from net.Conn) readFunc {
 	var n int
 	try := func(fd uintptr) bool {
 		b = buffers.Get().(*buffer)
-		if n, err = syscall.Read(int(fd), b[:]); err == syscall.EAGAIN { // it never blocks, so no signal interrupts it
+		if n, err = syscall.Read(int(fd), b[:]); errors.Is(err, syscall.EAGAIN) { // it never blocks, so no signal interrupts it
 			buffers.Put(b)
 			b = nil
 		} else if n == 0 && err == nil {

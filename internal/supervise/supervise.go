@@ -55,5 +55,10 @@ func (l Live) Traffic() ledger.State[meter.Traffic] {
 	return ledger.State[meter.Traffic]{Path: filepath.Join(l.Dir, "traffic.json")}
 }
 
+// About is where the supervisor keeps the ledger's entry for the run's start.
+func (l Live) About() ledger.State[ledger.Entry] {
+	return ledger.State[ledger.Entry]{Path: filepath.Join(l.Dir, "about.json")}
+}
+
 // Scratch is for the files that only the run sees.
 func (l Live) Scratch() string { return filepath.Join(l.Dir, "scratch") }
