@@ -58,7 +58,7 @@ func (s *supervisor) finish(began time.Time, status *syscall.WaitStatus, failure
 	case status != nil:
 		code, how = signalled+int(status.Signal()), "ended on a signal ("+status.Signal().String()+")"
 	}
-	if status == nil && s.modes != nil && supervise.Foreground() {
+	if (status == nil || code == signalled+int(syscall.SIGKILL)) && s.modes != nil && supervise.Foreground() {
 		_ = term.Restore(int(os.Stdin.Fd()), s.modes)
 		fmt.Fprintln(os.Stderr, showCursor)
 	}
