@@ -126,11 +126,17 @@ func (w *world) held(screen *process) (record string) {
 // sign answers the one pending request with review.
 func (w *world) sign(answers ...string) {
 	w.Helper()
-	review := w.onTerminal(w.person("countersign review"))
+	review := w.onTerminal(w.person("exec countersign review"))
 	for _, answer := range answers {
 		review.answer(answer)
 	}
-	review.wantExit(0)
+	// It would go on to a request that the answer has led to.
+	verdict := "Approved"
+	if answers[0] == "no" {
+		verdict = "Refused"
+	}
+	review.expect(verdict)
+	_ = review.cmd.Process.Kill()
 }
 
 // decisions returns the ledger's entries that aren't for a passing call, as "source outcome".
