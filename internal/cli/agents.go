@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -116,7 +117,8 @@ func agentsSealed(dir, root string) (paths []string) {
 func uncheckedPolicies(dir string) (sources []policy.Source) {
 	for _, a := range agents()[1:] {
 		if folder := a.Sealed(dir)[0]; isFolder(folder) {
-			sources = append(sources, policy.Source{Name: folder, Status: "unseen", Detail: a.Name() + "'s configuration is not checked"})
+			name := filepath.Base(folder) + " (" + a.Name() + ": not checked)"
+			sources = append(sources, policy.Source{Name: name, Status: "unseen", Detail: "that agent's policy isn't modelled"})
 		}
 	}
 	return sources

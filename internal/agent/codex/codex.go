@@ -45,7 +45,7 @@ func (Agent) Guard(b *boundary.Boundary, _ string) {
 	// A profile or an .env file there can turn hooks off, as the main file can.
 	b.Gate = append(b.Gate, effect.RealPath(user+"/config.toml"), user+"/*.config.toml", user+"/.env", systemFolder+"/**")
 	b.Policy = append(b.Policy, b.Root+"/**/.codex/**", user+"/hooks.json", user+"/rules/**", user+"/plugins/**", user+"/agents/**")
-	b.Switches = append(b.Switches, "codex_hooks", "hooks = false", "hooks=false")
+	b.Switches = append(b.Switches, "codex_hooks", "hooks = false", "hooks=false", "disable hooks")
 	b.Notes = append(b.Notes, user+"/memories/**")
 }
 

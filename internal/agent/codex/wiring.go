@@ -136,8 +136,12 @@ func removeWiring(text []byte) ([]byte, error) {
 
 // removeTables takes out each table with that header, and the blank line before it. Comments after its last key stay.
 func removeTables(text []byte, header string) []byte {
-	const newline = `(?:\r?\n)`
-	return regexp.MustCompile(`(?:\A|`+newline+`{1,2})`+header+`(?:(?:`+newline+`[ \t]*(?:#[^\r\n]*)?)+`+`[\w"'\]][^\r\n]*)*`).ReplaceAll(text, nil)
+	const (
+		newline = `(?:\r?\n)`
+		comment = newline + `[ \t]*(?:#[^\r\n]*)?`   // or a blank line
+		pair    = newline + `[ \t]*[\w"'\]][^\r\n]*` // or a line of a long list
+	)
+	return regexp.MustCompile(`(?:\A|`+newline+`{1,2})`+header+`(?:(?:`+comment+`)*`+pair+`)*`).ReplaceAll(text, nil)
 }
 
 // Probe implements agent.Setup.
