@@ -62,7 +62,7 @@ func (m *otherModel) result() (text string, ok bool) {
 func (m *otherModel) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
 	codex := strings.HasSuffix(r.URL.Path, "/responses") && r.Method == http.MethodPost
-	if !codex && !strings.HasSuffix(r.URL.Path, ":streamGenerateContent") || codex && !strings.Contains(string(body), "exec_command") {
+	if !codex && !strings.HasSuffix(r.URL.Path, ":streamGenerateContent") || strings.Contains(string(body), `"json_schema"`) {
 		http.NotFound(w, r) // a side request, such as the one for a title
 		return
 	}

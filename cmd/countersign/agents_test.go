@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"countersign/internal/ledger"
 )
@@ -217,7 +218,47 @@ func TestCodexIsJudgedInTheProjectWhereItStarted(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t)
 	m.configure(`wait = "50ms"`)
-	m.sh("mkdir ../other && git -C ../other init -q")
-	call := strings.Replace(m.payload(1, codexCall("Bash", "echo > "+m.project+"/.codex/config.toml")), m.project, filepath.Dir(m.project)+"/other", 1)
-	m.feed("countersign hook --agent codex --project .", call).wantExit(2, "nobody answered")
+	m.sh("mkdir ../other && git -C ../other init -q && echo kept > ../other/file && git -C ../other add . && git -C ../other commit -qm first")
+	call := strings.Replace(m.payload(1, codexCall("Bash", "rm ../shop/README")), m.project, filepath.Dir(m.project)+"/other", 1)
+	m.feed("countersign hook --agent codex --project .", call).wantPassed()
+	m.feed("countersign hook --agent codex", call).wantExit(2, "nobody answered")
+}
+
+func TestRunRefusesWhatWouldSkipTheGate(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t)
+	for args, message := range map[string]string{
+		"codex -- true --disable hooks":             "could turn the gate's hook off",
+		"codex -- true exec -cfeatures.hooks=false": "could turn the gate's hook off",
+		"codex -- true --config=hooks.state={}":     "could turn the gate's hook off",
+		"codex -- true --remote ws://localhost:1":   "out of this run",
+		"gemini -- true":                            "doesn't trust",
+	} {
+		m.start("countersign run --no-confine --agent "+args).wantExit(125, message)
+	}
+	m.write(".gemini/settings.json", `{"hooks": null}`)
+	m.start("countersign run --no-confine --agent gemini -- true --skip-trust").wantExit(125, "replaces the hook")
+}
+
+// BenchmarkAgents reports the median time of a passing call as a multiple of an empty Go program's.
+func BenchmarkAgents(b *testing.B) {
+	m := newMachine(b)
+	binary, empty := m.build()
+	const build = "git status --short && go test ./... 2>&1 | tail -20"
+	for name, call := range map[string]string{
+		"claude/shell": `"tool_name":"Bash","tool_input":{"command":"` + build + `"}`,
+		"codex/shell":  codexCall("Bash", build),
+		"codex/patch":  codexCall("apply_patch", patch("*** Add File: a", "+x", "*** Update File: README", "-shop", "+store")),
+		"gemini/shell": geminiCall("run_shell_command", `{"command":"`+build+`"}`),
+		"gemini/edit":  geminiCall("replace", `{"file_path":"README","old_string":"shop","new_string":"store"}`),
+	} {
+		b.Run(name, func(b *testing.B) {
+			m.write("../input", m.payload(1, call))
+			var base, hook []time.Duration
+			for b.Loop() {
+				base, hook = append(base, m.timeHook(empty)), append(hook, m.timeHook(binary, "--agent", filepath.Dir(name)))
+			}
+			b.ReportMetric(median(hook)/median(base), "x-empty")
+		})
+	}
 }

@@ -56,13 +56,13 @@ func median(times []time.Duration) float64 {
 	return float64(slices.Sorted(slices.Values(times))[len(times)/2])
 }
 
-func (m *machine) timeHook(binary string) time.Duration {
+func (m *machine) timeHook(binary string, flags ...string) time.Duration {
 	input, err := os.Open(m.project + "/../input")
 	if err != nil {
 		m.Fatal(err)
 	}
 	defer input.Close()
-	cmd, start := exec.Command(binary, "hook"), time.Now()
+	cmd, start := exec.Command(binary, append([]string{"hook"}, flags...)...), time.Now()
 	cmd.Env, cmd.Stdin = m.env, input
 	if err := cmd.Run(); err != nil {
 		m.Fatal(err)

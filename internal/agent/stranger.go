@@ -80,7 +80,7 @@ func Guess(tool string, params Object, dir string) effect.Call {
 	}
 	if file := first("file_path filePath path"); file != "" {
 		part := effect.Call{Action: effect.WriteFile, Path: Resolve(dir, file), Content: first("content contents file_text new_string new_str")}
-		if named("read view grep glob search list") && !named("write edit replace create delete") {
+		if named("read view get grep glob search list") && !named("write edit replace create delete") {
 			part = effect.Call{Action: effect.ReadFile, Path: part.Path}
 		}
 		parts = append(parts, part)

@@ -27,7 +27,8 @@ type config struct {
 	Providers   map[string]struct {
 		BaseURL string `toml:"base_url"`
 	} `toml:"model_providers"`
-	Features struct {
+	Plugins, Projects map[string]any
+	Features          struct {
 		Hooks *bool
 		Old   *bool `toml:"codex_hooks"`
 	}

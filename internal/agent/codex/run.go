@@ -10,6 +10,7 @@ import (
 	"countersign/internal/agent"
 	"countersign/internal/boundary"
 	"countersign/internal/confine"
+	"countersign/internal/git"
 )
 
 // Launch implements agent.Runner. Flags outrank the user's and the project's files.
@@ -23,7 +24,8 @@ func (Agent) Launch(l agent.Launch, args []string, _ map[string]string) ([]strin
 		}
 	}
 	state := []string{`"/<session-flags>/config.toml:pre_tool_use:0:0" = {enabled = true, trusted_hash = ` + encode(trustedHash(l.Binary)) + "}"}
-	for _, h := range readConfig(userFolder() + "/config.toml").wiredHooks() {
+	user := readConfig(userFolder() + "/config.toml")
+	for _, h := range user.wiredHooks() {
 		for _, key := range h.keys { // or each call would be held twice
 			state = append(state, encode(key)+" = {enabled = false}")
 		}
@@ -33,7 +35,14 @@ func (Agent) Launch(l agent.Launch, args []string, _ map[string]string) ([]strin
 		"features.hooks=true", "hooks.state=" + inline(state...), "hooks.PreToolUse=[{hooks = [" + inline(handlerPairs(l.Binary)...) + "]}]",
 		// From inside a confinement, this agent's line to a server can't be told from one that other code made.
 		"mcp_servers." + dialogServer + "=" + inline(append(dialogPairs(l.Binary), fmt.Sprint("enabled = ", !l.Confined))...),
-		"check_for_update_on_startup=false", "analytics.enabled=false", // their hosts would be held
+		"check_for_update_on_startup=false", "analytics.enabled=false", "tui.show_tooltips=false", // their hosts would be held
+	}
+	if len(user.Plugins) == 0 {
+		settings = append(settings, "features.plugins=false") // so would the download of their catalog
+	}
+	if root := git.Root(l.Dir); l.Confined && user.Projects[root] == nil && user.Projects[l.Dir] == nil {
+		// The agent would ask, fail to store the answer, and ask again.
+		settings = append(settings, "projects="+inline(encode(root)+` = {trust_level = "untrusted"}`))
 	}
 	if l.Confined {
 		settings = append(settings, `sandbox_mode="danger-full-access"`) // its own sandbox can't start inside ours

@@ -18,8 +18,8 @@ import (
 // The agent has no flag for settings, and takes a system file only from root. So a run has its own
 // copy of the user's settings, and doesn't start if another file would turn the hook off.
 
-// runSettings returns the user's settings with the hook, and whether they had it already.
-func runSettings(self string) (text []byte, wired bool, _ error) {
+// runSettings returns the user's settings as a run needs them, and whether they are so already.
+func runSettings(self string) (text []byte, same bool, _ error) {
 	file := userFolder() + "/settings.json"
 	old, err := agent.ReadRegular(file, agent.MaxSettings)
 	if err == nil || agent.Absent(err) {
@@ -28,7 +28,12 @@ func runSettings(self string) (text []byte, wired bool, _ error) {
 	if err != nil {
 		return nil, false, fmt.Errorf("%s: %w", file, err)
 	}
-	return text, bytes.Equal(text, old), nil
+	f, err := jsonedit.Parse(text)
+	if err != nil {
+		return nil, false, err
+	}
+	f.Set(false, "privacy", "usageStatisticsEnabled") // their host would be held
+	return f.Bytes(), bytes.Equal(f.Bytes(), old), nil
 }
 
 // Launch implements agent.Runner.
@@ -44,8 +49,8 @@ func (Agent) Launch(l agent.Launch, args []string, env map[string]string) ([]str
 	if slices.Contains(args, "--skip-trust") {
 		env["GEMINI_CLI_TRUST_WORKSPACE"] = "true"
 	}
-	text, wired, err := runSettings(l.Binary)
-	if err != nil || wired || l.Confined {
+	text, same, err := runSettings(l.Binary)
+	if err != nil || same || l.Confined {
 		return args, err
 	}
 	env[homeVariable] = l.Scratch + "/gemini"
