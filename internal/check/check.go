@@ -31,6 +31,7 @@ func (v Verdict) String() string { return [...]string{"PROOF", "INCONCLUSIVE", "
 func (v Verdict) MarshalText() ([]byte, error) { return []byte(v.String()), nil }
 
 // Checker checks the policies of one project, such as those of its permission modes.
+// It is safe for concurrent use.
 type Checker struct {
 	Labeller *effect.Labeller
 	Boundary *boundary.Boundary
@@ -39,7 +40,7 @@ type Checker struct {
 	Own      []policy.Rule   // the hooks that only run this product
 
 	mu     sync.Mutex
-	labels map[labelKey]*effect.Label
+	labels map[labelKey]*labelled
 }
 
 // Gate is what a check needs to know of the gate.
@@ -148,19 +149,26 @@ type labelKey struct {
 func (c *Checker) label(call effect.Call) *effect.Label {
 	key := labelKey{call.Action, call.Server, call.Dir, call.Command + call.Path + call.URL + call.Tool, call.Content, string(call.Args)}
 	c.mu.Lock()
-	label, ok := c.labels[key]
-	c.mu.Unlock()
-	if ok {
-		return label
-	}
-	label = new(c.Labeller.Label(call))
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	if c.labels == nil {
-		c.labels = map[labelKey]*effect.Label{}
+		c.labels = make(map[labelKey]*labelled, 512)
 	}
-	c.labels[key] = label
-	return label
+	l := c.labels[key]
+	if l == nil {
+		l = &labelled{}
+		c.labels[key] = l
+	}
+	c.mu.Unlock()
+	l.once.Do(func() { l.Label, l.done = c.Labeller.Label(call), true })
+	if !l.done {
+		panic("labelling failed before") // an empty label would read as a harmless one
+	}
+	return &l.Label
+}
+
+type labelled struct {
+	effect.Label
+	once sync.Once
+	done bool
 }
 
 func has(effects []effect.Effect, kinds ...effect.Kind) bool {

@@ -16,6 +16,7 @@ import (
 
 	"countersign/internal/agent/claude"
 	"countersign/internal/check"
+	"countersign/internal/effect"
 	"countersign/internal/policy"
 	"countersign/internal/report"
 )
@@ -148,13 +149,8 @@ func checkAll(dirs []string, flags *checkFlags) ([]report.Project, error) {
 	for i, dir := range dirs {
 		slots <- struct{}{}
 		wg.Go(func() {
-			defer func() {
-				// Go exits 2 on a panic, which would read as a verdict.
-				if failure := recover(); failure != nil {
-					errs[i] = fmt.Errorf("checking %s failed: %v; please report this\n%s", dir, failure, debug.Stack())
-				}
-				<-slots
-			}()
+			defer func() { <-slots }()
+			defer survive(dir, &errs[i])
 			projects[i], errs[i] = checkOne(dir, &flags.policyFlags, flags.mandates...)
 			if errs[i] == nil && flags.ref != "" {
 				projects[i].Since, errs[i] = flags.since(projects[i])
@@ -163,6 +159,13 @@ func checkAll(dirs []string, flags *checkFlags) ([]report.Project, error) {
 	}
 	wg.Wait()
 	return projects, cmp.Or(errs...)
+}
+
+// survive turns a panic into an error. Go would exit 2, which reads as a verdict.
+func survive(dir string, err *error) {
+	if failure := recover(); failure != nil {
+		*err = fmt.Errorf("checking %s failed: %v; please report this\n%s", dir, failure, debug.Stack())
+	}
 }
 
 func checkOne(dir string, flags *policyFlags, mandates ...check.Mandate) (report.Project, error) {
@@ -176,7 +179,9 @@ func checkOne(dir string, flags *policyFlags, mandates ...check.Mandate) (report
 }
 
 func checkProject(p *project, flags *policyFlags, mandates []check.Mandate) (report.Project, error) {
-	go p.labeller.GitConfig() // git starts while the settings are read
+	// These get ready while the settings are read.
+	go p.labeller.GitConfig()
+	go effect.Prepare()
 	settings, modes, err := flags.scan(p.dir)
 	if err != nil {
 		return report.Project{}, err
@@ -192,16 +197,22 @@ func checkProject(p *project, flags *policyFlags, mandates []check.Mandate) (rep
 		}
 	}
 	out := report.Project{Dir: p.dir, Boundary: p.boundary, Config: p.config.Files, Accepted: p.config.Accepted}
-	for _, mode := range modes {
-		rules := settings.Policy(mode)
-		adjust(rules)
-		result := checker.Check(rules)
-		result.Policy.Sources = slices.Concat(result.Policy.Sources, uncheckedPolicies(p.dir))
-		result.Findings = append(result.Findings, checker.CheckMandates(result.Policy, mandates)...)
-		out.Results = append(out.Results, result)
+	out.Results = make([]check.Result, len(modes))
+	errs := make([]error, len(modes))
+	var wg sync.WaitGroup
+	for i, mode := range modes {
+		wg.Go(func() {
+			defer survive(p.dir, &errs[i])
+			rules := settings.Policy(mode)
+			adjust(rules)
+			rules.Sources = append(rules.Sources, uncheckedPolicies(p.dir)...)
+			out.Results[i] = checker.Check(rules)
+			out.Results[i].Findings = append(out.Results[i].Findings, checker.CheckMandates(rules, mandates)...)
+		})
 	}
+	wg.Wait()
 	out.Scripts = checker.Scripts()
-	return out, nil
+	return out, cmp.Or(errs...)
 }
 
 // colour reports whether w is a terminal whose user hasn't turned colour off.

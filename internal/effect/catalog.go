@@ -88,6 +88,13 @@ var builtin = sync.OnceValue(func() *catalog {
 	return c
 })
 
+// Prepare does ahead of time what labelling many families is sure to need.
+func Prepare() {
+	c := builtin()
+	c.indexing.Do(c.makeIndex)
+	c.payloads()
+}
+
 // newCatalog indexes a user's entries.
 func newCatalog(e Entries) *catalog {
 	c := &catalog{}

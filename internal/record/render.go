@@ -74,7 +74,7 @@ func (r *Record) hostLines() (lines []string) {
 	case r.HostsUnknown != "":
 		return []string{"not known, because " + r.HostsUnknown}
 	case len(lines) == 0:
-		return []string{"none (a connection that is still open may not show yet)"}
+		return []string{"none so far"}
 	}
 	return lines
 }

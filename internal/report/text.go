@@ -100,16 +100,16 @@ func (p page) section(s section) {
 
 // explain lists the causes that haven't been accepted, and what a proof rests on.
 func (p page) explain() {
-	var blamed, doubted []check.Cause
+	var blamed, doubted []*check.Cause
 	for _, f := range p.findings() {
-		for _, c := range f.Causes {
+		for i, c := range f.Causes {
 			if p.reason(f.Region, c.Rule) != "" {
 				continue
 			}
 			if f.Verdict == check.Bypass && c.Power < check.Screened {
-				blamed = append(blamed, c)
+				blamed = append(blamed, &f.Causes[i])
 			} else {
-				doubted = append(doubted, c)
+				doubted = append(doubted, &f.Causes[i])
 			}
 		}
 	}
@@ -181,19 +181,25 @@ func (p page) witness(f finding) {
 }
 
 // distinct keeps the worst cause of each rule that hasn't been seen.
-func distinct(causes []check.Cause, seen map[policy.Rule]bool) []check.Cause {
-	slices.SortStableFunc(causes, func(a, b check.Cause) int {
+func distinct(causes []*check.Cause, seen map[policy.Rule]bool) (worst []check.Cause) {
+	for power := range check.Unknown + 1 {
+		for _, c := range causes {
+			if c.Power != power {
+				continue
+			}
+			key := c.Rule
+			if key.Text == "" || c.Power == check.Screened {
+				key = policy.Rule{Text: c.What}
+			}
+			if !seen[key] {
+				seen[key], worst = true, append(worst, *c)
+			}
+		}
+	}
+	slices.SortStableFunc(worst, func(a, b check.Cause) int {
 		return cmp.Or(cmp.Compare(a.Power, b.Power), cmp.Compare(a.Rule.File, b.Rule.File), cmp.Compare(a.Rule.Line, b.Rule.Line))
 	})
-	return slices.DeleteFunc(causes, func(c check.Cause) bool {
-		key := c.Rule
-		if key.Text == "" || c.Power == check.Screened {
-			key = policy.Rule{Text: c.What}
-		}
-		again := seen[key]
-		seen[key] = true
-		return again
-	})
+	return worst
 }
 
 func (p page) causes(causes []check.Cause) {

@@ -14,6 +14,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 
 	"countersign/internal/agent"
 	"countersign/internal/policy"
@@ -54,7 +55,7 @@ type layer struct {
 }
 
 // Settings is all that decides what the agent may do in one folder, as it was when scanned.
-// It is not safe for concurrent use.
+// It is safe for concurrent use.
 type Settings struct {
 	dir, repo  string // the folder, and the top of its repository
 	home       string
@@ -76,6 +77,7 @@ type Settings struct {
 	doubts      []policy.Doubt
 	assumptions []string
 	links       map[string]string // paths with their symbolic links followed
+	following   sync.Mutex        // guards links and missing
 	missing     map[string]bool   // paths known not to exist, below which there is nothing to look up
 }
 
