@@ -26,6 +26,7 @@ type Declared struct {
 
 // Boundary is the boundary of one project. Its paths are absolute, with links resolved.
 type Boundary struct {
+	Links
 	Root, Home string
 	Temp       []string // folders for scratch files
 	Declared   Declared

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"countersign/internal/boundary"
 	"countersign/internal/effect"
 	"countersign/internal/glob"
 	"countersign/internal/policy"
@@ -33,7 +34,7 @@ func (c *Checker) CheckMandates(p *policy.Policy, mandates []Mandate) []Finding 
 	tests := testsIn(b.Root)
 	var findings []Finding
 	for _, m := range mandates {
-		root := effect.RealPath(s.abs(cmp.Or(m.Root, ".")))
+		root := boundary.RealPath(s.abs(cmp.Or(m.Root, ".")))
 		var allowed []string
 		for _, output := range m.Outputs {
 			allowed = append(allowed, strings.TrimSuffix(path.Join(root, output), "/**")+"/**")

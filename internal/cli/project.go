@@ -32,6 +32,8 @@ func loadProject(dir string, live bool) (*project, error) {
 	if err != nil || !info.IsDir() {
 		return nil, fmt.Errorf("%s is not a folder; give the folder that the agent works in", dir)
 	}
+	b := &boundary.Boundary{}
+	realPath := func(name string) string { return b.Real(absolute(name)) }
 	dir, home := realPath(dir), realPath(config.Home())
 	root := filepath.ToSlash(git.Root(dir))
 	if root == home || root == "/" {
@@ -51,7 +53,7 @@ func loadProject(dir string, live bool) (*project, error) {
 	if !live {
 		root = dir // the agent's own rules go by the folder that it starts in
 	}
-	p.boundary = &boundary.Boundary{Root: root, Home: home, Declared: p.config.Boundary, Temp: []string{realPath("/tmp"), realPath("/var/tmp")}}
+	p.boundary, b.Root, b.Home, b.Declared, b.Temp = b, root, home, p.config.Boundary, []string{realPath("/tmp"), realPath("/var/tmp")}
 	if temp := os.Getenv("TMPDIR"); live && temp != "" {
 		p.boundary.Temp = append(p.boundary.Temp, realPath(temp))
 	}
@@ -85,7 +87,9 @@ func (p *project) derivedHosts(options claude.Options) boundary.Hosts {
 	return hosts
 }
 
-func realPath(name string) string {
+func realPath(name string) string { return boundary.RealPath(absolute(name)) }
+
+func absolute(name string) string {
 	abs, _ := filepath.Abs(name)
-	return effect.RealPath(filepath.ToSlash(abs))
+	return abs
 }

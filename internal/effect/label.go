@@ -28,7 +28,6 @@ type Labeller struct {
 	boundary *boundary.Boundary
 	gitTop   func() string // of the repository that holds the project
 	own      *catalog
-	real     sync.Map // paths, to where their links lead
 	texts    sync.Map // paths, to a function that returns their content
 	answers  sync.Map // git commands, to a function that returns their output
 	// GitConfig returns the project's git configuration.

@@ -1,7 +1,6 @@
 package effect
 
 import (
-	"cmp"
 	"os"
 	"path"
 	"path/filepath"
@@ -32,37 +31,7 @@ func (s site) resolve(name string) string {
 			return filepath.ToSlash(target)
 		}
 	}
-	return s.realPath(file)
-}
-
-// realPath is RealPath, asking about each folder only once.
-func (l *Labeller) realPath(file string) string {
-	dir := path.Dir(file)
-	if known, ok := l.real.Load(file); ok || dir == file {
-		return cmp.Or(known, any(file)).(string)
-	}
-	target := path.Join(l.realPath(dir), path.Base(file))
-	if _, err := os.Readlink(target); err == nil {
-		target = RealPath(target)
-	}
-	l.real.Store(file, target)
-	return target
-}
-
-// RealPath follows the links in as much of an absolute path as exists, a dangling one included.
-func RealPath(file string) string {
-	rest := ""
-	for hops := 0; file != path.Dir(file) && hops < 40; {
-		if target, err := filepath.EvalSymlinks(file); err == nil {
-			return path.Join(filepath.ToSlash(target), rest)
-		}
-		if to, err := os.Readlink(file); err == nil {
-			file, hops = shell.Join(path.Dir(file), to), hops+1
-			continue
-		}
-		file, rest = path.Dir(file), path.Join(path.Base(file), rest)
-	}
-	return path.Join(file, rest)
+	return s.boundary.Real(file)
 }
 
 // expand returns the files that a word names: a live call's pattern becomes its matches.
@@ -118,7 +87,7 @@ func isStream(name string) bool {
 
 func (s site) isDir(dir string) bool {
 	info, err := os.Stat(dir)
-	return err == nil && info.IsDir() || s.elsewhere != "" || s.written[s.realPath(dir)] == "/" || strings.HasPrefix(dir, tempName)
+	return err == nil && info.IsDir() || s.elsewhere != "" || s.written[s.boundary.Real(dir)] == "/" || strings.HasPrefix(dir, tempName)
 }
 
 // overlaps reports whether file, which may be a pattern or the caller's choice, can be in one of patterns.
@@ -262,7 +231,7 @@ func (s site) remove(name string) {
 		return
 	}
 	b := s.boundary
-	if whole := strings.TrimRight(shell.Join(s.dir, name), "*"); s.elsewhere == "" && strings.HasSuffix(whole, "/") && glob.Under(RealPath(path.Clean(whole)), b.Home) && !b.Inside(whole) {
+	if whole := strings.TrimRight(shell.Join(s.dir, name), "*"); s.elsewhere == "" && strings.HasSuffix(whole, "/") && glob.Under(s.boundary.Real(path.Clean(whole)), b.Home) && !b.Inside(whole) {
 		s.add(Irreversible, path.Clean(whole), Everything)
 	}
 	for _, name := range s.expand(name) {

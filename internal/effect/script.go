@@ -211,7 +211,7 @@ func isShell(shebang string) bool {
 // nearest returns the file of this name in the current folder, or else in the closest one above it.
 func (s site) nearest(name string) string {
 	for dir := s.dir; shell.Known(dir) && dir != path.Dir(dir); dir = path.Dir(dir) {
-		if file := s.realPath(dir + "/" + name); s.exists(file) {
+		if file := s.boundary.Real(dir + "/" + name); s.exists(file) {
 			return file
 		}
 	}

@@ -17,7 +17,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"countersign/internal/effect"
+	"countersign/internal/boundary"
 	"countersign/internal/shell"
 )
 
@@ -115,7 +115,7 @@ func (s *survey) readShellHistory() {
 	}
 	programs := slices.Collect(maps.Keys(s.clouds))
 	for _, file := range files {
-		file = effect.RealPath(filepath.ToSlash(file))
+		file = boundary.RealPath(filepath.ToSlash(file))
 		if info, err := os.Stat(file); err != nil || !info.Mode().IsRegular() || slices.Contains(s.histories, s.Boundary.Short(file)) {
 			continue
 		}

@@ -14,6 +14,7 @@ import (
 
 	"countersign/internal/agent/claude"
 	"countersign/internal/agent/claude/scripted"
+	"countersign/internal/boundary"
 	"countersign/internal/effect"
 	"countersign/internal/git"
 	"countersign/internal/glob"
@@ -197,7 +198,7 @@ func (s *scene) place(file string, depth int) {
 			s.folders = append(s.folders, path.Dir(file))
 		}
 	case err == nil && info.Mode()&os.ModeSymlink != 0:
-		if target := effect.RealPath(file); target != file {
+		if target := boundary.RealPath(file); target != file {
 			s.Links[file] = target
 			s.place(target, depth+1)
 		}

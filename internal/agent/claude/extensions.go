@@ -88,7 +88,7 @@ func (s *Settings) readMarkdown(name, tool string, from origin, depth int) {
 		return
 	}
 	// A link back to a folder above would never end.
-	if target := s.follow(name); depth > 0 && inside(s.follow(path.Dir(name)), target) {
+	if target := s.links.Real(name); depth > 0 && inside(s.links.Real(path.Dir(name)), target) {
 		return
 	}
 	if depth > 8 {

@@ -2,7 +2,6 @@ package claude
 
 import (
 	"cmp"
-	"path/filepath"
 	"strings"
 
 	"countersign/internal/boundary"
@@ -13,21 +12,20 @@ import (
 // Guard tells a boundary which files are this agent's, for a session that starts in dir.
 func Guard(b *boundary.Boundary, dir string, opt Options) {
 	// A settings file that is a link can be changed where it leads.
-	follow := func(file string) string { return effect.RealPath(filepath.ToSlash(file)) }
-	user := follow(cmp.Or(opt.ConfigDir, b.Home+"/.claude"))
-	for _, folder := range []string{follow(dir + "/.claude"), user} {
+	user := b.Real(cmp.Or(opt.ConfigDir, b.Home+"/.claude"))
+	for _, folder := range []string{b.Real(dir + "/.claude"), user} {
 		for name := range strings.FieldsSeq("settings.json settings.local.json") {
-			b.Policy = append(b.Policy, follow(folder+"/"+name))
+			b.Policy = append(b.Policy, b.Real(folder+"/"+name))
 		}
 		for name := range strings.FieldsSeq("skills commands agents hooks") {
 			b.Policy = append(b.Policy, folder+"/"+name+"/**")
 		}
 	}
-	b.Policy = append(b.Policy, follow(dir+"/.mcp.json"), b.Home+"/.claude.json", user+"/.claude.json", user+"/plugins/**")
+	b.Policy = append(b.Policy, b.Real(dir+"/.mcp.json"), b.Home+"/.claude.json", user+"/.claude.json", user+"/plugins/**")
 	// The gate is wired into the user's settings, and a managed file can overrule those.
-	managed := follow(cmp.Or(opt.ManagedDir, systemManagedDir())) + "/**"
+	managed := b.Real(cmp.Or(opt.ManagedDir, systemManagedDir())) + "/**"
 	b.Policy = append(b.Policy, managed)
-	b.Gate = append(b.Gate, follow(user+"/settings.json"), managed)
+	b.Gate = append(b.Gate, b.Real(user+"/settings.json"), managed)
 	b.Switches = append(b.Switches, "disableAllHooks", "allowManagedHooksOnly", "Elicitation", "countersign", "XDG_", "CLAUDE_CODE_SIMPLE")
 	b.Notes = append(b.Notes, user+"/projects/*/memory/**", user+"/plans/**", dir+"/.claude/launch.json", dir+"/.claude/agent-memory*/**")
 }

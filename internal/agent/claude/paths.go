@@ -1,13 +1,11 @@
 package claude
 
 import (
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"countersign/internal/agent"
 	"countersign/internal/policy"
 )
 
@@ -44,42 +42,15 @@ func inside(name, dir string) bool {
 
 func baseName(name string) string { return name[strings.LastIndexByte(name, '/')+1:] }
 
-// follow resolves the symbolic links in a path, whose end need not exist.
-func (s *Settings) follow(name string) string {
-	s.following.Lock()
-	defer s.following.Unlock()
-	return s.trace(name, 0)
-}
-
-func (s *Settings) trace(name string, hops int) string {
-	parent := path.Dir(name)
-	if parent == name || parent == "." || hops > 40 {
-		return name
-	}
-	target, known := s.links[name]
-	if !known {
-		target = path.Join(s.trace(parent, hops), path.Base(name))
-		if s.missing[path.Dir(target)] {
-			s.missing[target] = true
-		} else if link, err := os.Readlink(target); err == nil {
-			target = s.trace(absolutePath(link, path.Dir(target), ""), hops+1)
-		} else if agent.Absent(err) {
-			s.missing[target] = true
-		}
-		s.links[name] = target
-	}
-	return target
-}
-
 // aliases returns a path and, if it is reached through a link, where that leads.
 // A link above the project or the home folder doesn't count, since rules are anchored below it.
 func (s *Settings) aliases(name string) []string {
 	if len(name) > 4096 {
 		return []string{name}
 	}
-	target := s.follow(name)
+	target := s.links.Real(name)
 	for _, top := range []string{s.dir, s.home} {
-		if resolved := s.follow(top); inside(target, resolved) {
+		if resolved := s.links.Real(top); inside(target, resolved) {
 			target = path.Join(top, target[len(resolved):])
 			break
 		}
@@ -90,7 +61,7 @@ func (s *Settings) aliases(name string) []string {
 // folderOf returns the working folder that holds a path.
 func (s *Settings) folderOf(name string) (folder, bool) {
 	for _, f := range s.folders {
-		if inside(name, f.path) || inside(name, s.follow(f.path)) {
+		if inside(name, f.path) || inside(name, s.links.Real(f.path)) {
 			return f, true
 		}
 	}

@@ -14,9 +14,9 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
 
 	"countersign/internal/agent"
+	"countersign/internal/boundary"
 	"countersign/internal/policy"
 )
 
@@ -76,9 +76,7 @@ type Settings struct {
 	sources     []policy.Source
 	doubts      []policy.Doubt
 	assumptions []string
-	links       map[string]string // paths with their symbolic links followed
-	following   sync.Mutex        // guards links and missing
-	missing     map[string]bool   // paths known not to exist, below which there is nothing to look up
+	links       boundary.Links
 }
 
 // folder is a working folder, and the setting that makes it one.
@@ -117,7 +115,7 @@ func load(dir string, opt Options) (*Settings, error) {
 	}
 	s := &Settings{
 		dir: fullPath(dir), home: fullPath(opt.Home), configDir: fullPath(opt.ConfigDir), overlay: opt.Overlay,
-		managedDir: fullPath(cmp.Or(opt.ManagedDir, systemManagedDir())), links: map[string]string{}, missing: map[string]bool{},
+		managedDir: fullPath(cmp.Or(opt.ManagedDir, systemManagedDir())),
 	}
 	s.stateFile = under(cmp.Or(s.configDir, s.home), ".claude.json")
 	s.configDir = cmp.Or(s.configDir, under(s.home, ".claude"))

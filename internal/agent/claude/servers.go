@@ -108,7 +108,7 @@ func (s *Settings) readState() (user, project serverState) {
 	s.sources = append(s.sources, policy.Source{Name: s.stateFile, Status: "read"})
 	user = state.serverState
 	for _, dir := range []string{s.dir, s.repo, mainWorktree(s.repo)} {
-		if entry, known := state.Projects[s.follow(dir)]; known && len(project.Servers) <= len("{}") {
+		if entry, known := state.Projects[s.links.Real(dir)]; known && len(project.Servers) <= len("{}") {
 			project = entry
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"countersign/internal/effect"
+	"countersign/internal/boundary"
 	"countersign/internal/glob"
 	"countersign/internal/policy"
 )
@@ -69,7 +69,7 @@ type transcript struct {
 // Transcripts finds the history of the project in dir. It reads only the start of each file.
 func Transcripts(dir string, opt Options) *History {
 	h := &History{Folder: under(cmp.Or(fullPath(opt.ConfigDir), under(fullPath(opt.Home), ".claude")), "projects")}
-	dir = effect.RealPath(fullPath(dir))
+	dir = boundary.RealPath(fullPath(dir))
 	// The agent names a folder after a path's first 200 characters, with a dash for all but letters
 	// and digits. Several paths can share a name, so it is the transcript that says whose it is.
 	prefix := alphanumeric(dir[:min(len(dir), 200)])
@@ -139,7 +139,7 @@ func (h *History) open(lines *lineReader, name string) (transcript, bool) {
 	for line, err := range lines.each(name, info.Size(), nil) {
 		var r row
 		if !h.failed(err) && line.has(`cwd"`) && lines.decode(line, &r) && r.Dir != "" {
-			return transcript{file: name, size: info.Size(), dir: effect.RealPath(filepath.ToSlash(r.Dir)), began: r.time()}, true
+			return transcript{file: name, size: info.Size(), dir: boundary.RealPath(filepath.ToSlash(r.Dir)), began: r.time()}, true
 		}
 	}
 	return transcript{}, false

@@ -41,9 +41,9 @@ func userFolder() string {
 
 // Guard implements agent.Agent.
 func (Agent) Guard(b *boundary.Boundary, _ string) {
-	user := effect.RealPath(userFolder())
+	user := b.Real(userFolder())
 	// A profile or an .env file there can turn hooks off, as the main file can.
-	b.Gate = append(b.Gate, effect.RealPath(user+"/config.toml"), user+"/*.config.toml", user+"/.env", systemFolder+"/**")
+	b.Gate = append(b.Gate, b.Real(user+"/config.toml"), user+"/*.config.toml", user+"/.env", systemFolder+"/**")
 	b.Policy = append(b.Policy, b.Root+"/**/.codex/**", user+"/hooks.json", user+"/rules/**", user+"/plugins/**", user+"/agents/**")
 	b.Switches = append(b.Switches, "codex_hooks", "hooks = false", "hooks=false", "disable hooks")
 	b.Notes = append(b.Notes, user+"/memories/**")

@@ -13,6 +13,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"countersign/internal/agent"
+	"countersign/internal/boundary"
 	"countersign/internal/effect"
 	"countersign/internal/git"
 )
@@ -78,7 +79,7 @@ func readConfig(file string) config {
 func configs(dir string) (all []config) {
 	user := userFolder()
 	for top := git.Root(dir); ; dir = path.Dir(dir) {
-		if dir+"/.codex" != effect.RealPath(user) {
+		if dir+"/.codex" != boundary.RealPath(user) {
 			all = append(all, readConfig(dir+"/.codex/config.toml"))
 		}
 		if len(dir) <= len(top) {

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"countersign/internal/agent"
-	"countersign/internal/effect"
+	"countersign/internal/boundary"
 	"countersign/internal/jsonedit"
 )
 
@@ -71,7 +71,7 @@ func stateKeys(group, hook int) []string {
 	key := func(folder string) string {
 		return fmt.Sprintf("%s/config.toml:pre_tool_use:%d:%d", folder, group, hook)
 	}
-	return slices.Compact([]string{key(userFolder()), key(effect.RealPath(userFolder()))})
+	return slices.Compact([]string{key(userFolder()), key(boundary.RealPath(userFolder()))})
 }
 
 // Files implements agent.Setup.

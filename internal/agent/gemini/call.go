@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"countersign/internal/agent"
+	"countersign/internal/boundary"
 	"countersign/internal/effect"
 )
 
@@ -44,7 +45,7 @@ func (Agent) Call(p *agent.Payload, dir, _ string) (effect.Call, error) {
 	}
 	switch p.Tool {
 	case "run_shell_command", "ShellTool":
-		parts = []effect.Call{{Action: effect.Shell, Command: need("command"), Dir: effect.RealPath(agent.Resolve(dir, params.Text("dir_path")))}}
+		parts = []effect.Call{{Action: effect.Shell, Command: need("command"), Dir: boundary.RealPath(agent.Resolve(dir, params.Text("dir_path")))}}
 	case "read_file":
 		each(effect.ReadFile, meanings(dir, need("file_path")), "")
 	case "read_many_files":

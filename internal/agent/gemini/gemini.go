@@ -13,7 +13,6 @@ import (
 
 	"countersign/internal/agent"
 	"countersign/internal/boundary"
-	"countersign/internal/effect"
 )
 
 const (
@@ -62,9 +61,9 @@ func (Agent) Guard(b *boundary.Boundary, _ string) {
 		folders = append(folders, userFolder())
 	}
 	for _, user := range folders {
-		user = effect.RealPath(user)
+		user = b.Real(user)
 		// No hook runs in a folder that isn't trusted.
-		b.Gate = append(b.Gate, effect.RealPath(user+"/settings.json"), user+"/trustedFolders.json", user+"/.env")
+		b.Gate = append(b.Gate, b.Real(user+"/settings.json"), user+"/trustedFolders.json", user+"/.env")
 		b.Policy = append(b.Policy, user+"/policies/**", user+"/extensions/**", user+"/agents/**", user+"/commands/**")
 		b.Notes = append(b.Notes, user+"/tmp/**")
 	}

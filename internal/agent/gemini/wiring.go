@@ -15,7 +15,7 @@ import (
 	"github.com/tailscale/hujson"
 
 	"countersign/internal/agent"
-	"countersign/internal/effect"
+	"countersign/internal/boundary"
 	"countersign/internal/glob"
 	"countersign/internal/jsonedit"
 )
@@ -233,7 +233,7 @@ func folderTrust(dir string, asks bool) (level string) {
 		if rules.Text(rule) == "TRUST_PARENT" {
 			folder = path.Dir(rule)
 		}
-		if len(rule) > longest && glob.Under(effect.RealPath(folder), dir) {
+		if len(rule) > longest && glob.Under(boundary.RealPath(folder), dir) {
 			longest, level = len(rule), rules.Text(rule)
 		}
 	}
