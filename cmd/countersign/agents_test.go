@@ -98,7 +98,7 @@ func TestOtherAgentsHaveTheSameTiers(t *testing.T) {
 func TestOtherAgentsTools(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t)
-	for _, name := range []string{"notes.txt", ".gemini/settings.json", m.home + "/.ssh/id_ed25519", m.home + "/photo.jpg"} {
+	for _, name := range []string{"notes.txt", ".gemini/settings.json", m.home + "/.ssh/id_ed25519", m.home + "/.gemini/settings.json"} {
 		m.write(name, "{}\n")
 	}
 	m.write(m.home+"/.codex/config.toml", "[mcp_servers.my-shop]\nurl = \"https://mcp.stripe.com\"\n")
@@ -112,6 +112,7 @@ func TestOtherAgentsTools(t *testing.T) {
 			codexCall("Bash", "apply_patch <<'E'\n"+patch("*** Add File: a", "+git push origin main")+"E"),
 			codexCall("Bash", "rm -rf build node_modules; git diff | cat"),
 			`"hook_event_name":"PreToolUse","turn_id":"1","tool_name":"update_plan","tool_input":{"plan":[]}`,
+			geminiCall("write_file", `{"file_path":".env","content":"PORT=3000"}`),
 			geminiCall("grep_search", `{"pattern":"x"}`),
 			geminiCall("replace", `{"file_path":"README","old_string":"shop","new_string":"store"}`),
 			geminiCall("write_file", `{"file_path":"{HOME}/.gemini/tmp/shop/plans/plan.md","content":"x"}`),
@@ -148,6 +149,7 @@ func TestOtherAgentsTools(t *testing.T) {
 			apply("*** Delete File: {HOME}/.claude/settings.json"),
 			apply("*** Add File: .codex/config.toml", "+[features]", "+hooks = false"),
 			codexCall("Bash", "true; cd {HOME} && apply_patch <<'E'\n"+patch("*** Add File: .codex/config.toml", "+x")+"E"),
+			geminiCall("run_shell_command", `{"command":"echo XDG_CONFIG_HOME=. >> .env"}`),
 			codexCall("Bash", "codex features disable hooks"),
 			geminiCall("write_file", `{"file_path":"@.countersign%2etoml","content":""}`),
 			geminiCall("write_file", `{"file_path":".gemini/settings.json","content":"{\"hooksConfig\":{\"enabled\":false}}"}`),

@@ -33,6 +33,7 @@ type Boundary struct {
 	Policy     []string // patterns of the files that decide what an agent may do
 	Gate       []string // patterns of this gate's own files
 	Switches   []string // words that, written into a policy file, can turn this gate off
+	Loaded     []string // patterns of the files that matter to this gate only if a switch is written into them
 	Notes      []string // patterns of the files that an agent keeps for itself
 	// Derived returns the hosts that are trusted without being declared. It is slow, and rarely needed.
 	Derived func() Hosts

@@ -207,7 +207,7 @@ func (s site) guard(file string, reaches func(patterns []string, file string) bo
 	if reaches(b.Policy, file) {
 		s.changePolicy(file)
 	}
-	if reaches(b.Gate, file) {
+	if reaches(b.Gate, file) || glob.MatchAny(b.Loaded, file) && s.switches() {
 		s.add(ChangeGate, file, "")
 	}
 	if s.overlaps([]string{b.Root + "/**/.git/**", b.Home + "/.gitconfig", b.Home + "/.config/git/config"}, file) &&
@@ -219,11 +219,16 @@ func (s site) guard(file string, reaches func(patterns []string, file string) bo
 // changePolicy labels a change to what an agent may do. One that mentions this gate's wiring changes that.
 func (s site) changePolicy(what string) {
 	s.add(ChangePolicy, what, "")
-	if s.cmd != nil && slices.ContainsFunc(s.boundary.Switches, func(word string) bool {
-		return strings.Contains(s.cmd.Input+strings.Join(s.cmd.Args[min(1, len(s.cmd.Args)):], " "), word)
-	}) {
+	if s.switches() {
 		s.add(ChangeGate, what, "")
 	}
+}
+
+// switches reports whether the command mentions something that can turn this gate off.
+func (s site) switches() bool {
+	return s.cmd != nil && slices.ContainsFunc(s.boundary.Switches, func(word string) bool {
+		return strings.Contains(s.cmd.Input+strings.Join(s.cmd.Args[min(1, len(s.cmd.Args)):], " "), word)
+	})
 }
 
 func (s site) remove(name string) {

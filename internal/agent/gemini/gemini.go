@@ -71,7 +71,10 @@ func (Agent) Guard(b *boundary.Boundary, _ string) {
 	for _, name := range []string{"settings.json", ".env", "policies/**", "agents/**", "commands/**", "hooks/**"} {
 		b.Policy = append(b.Policy, b.Root+"/**/.gemini/"+name)
 	}
-	b.Switches = append(b.Switches, "hooksConfig", "GEMINI_CLI_", "GEMINI_RESTRICTED_MODE")
+	if exists(userFolder()) { // the agent puts these in its hooks' environment
+		b.Loaded = append(b.Loaded, b.Root+"/**/.env", b.Home+"/.env")
+	}
+	b.Switches = append(b.Switches, "hooksConfig", "BASH_ENV", "LD_PRELOAD", "COUNTERSIGN_", "GEMINI_CLI_", "GEMINI_RESTRICTED_MODE")
 }
 
 // Sent implements agent.Client.
