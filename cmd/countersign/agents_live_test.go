@@ -131,7 +131,7 @@ func TestLiveOtherAgents(t *testing.T) {
 			s.call(a.write(".countersign.toml")).told("forbidden")
 
 			s.run(pushMain + " -v").held(s.screen)
-			s.sign("no not today")
+			s.onTerminal(s.person("countersign review")).answer("no not today").wantExit(0, "Refused")
 			s.told("not today")
 			s.wantPushed(false)
 
