@@ -36,6 +36,8 @@ func refinement(program string) func(site) bool {
 		return refineMake
 	case "env", "set", "export", "declare", "typeset":
 		return refineEnv
+	case "chmod":
+		return refineChmod
 	case "pkill", "killall":
 		return refineKill
 	case "eval":
@@ -331,6 +333,16 @@ func refineRsync(s site) bool {
 func refineEnv(s site) bool {
 	if len(s.inv.operands)+len(s.inv.tail) == 0 && (len(s.inv.options) == 0 || s.inv.has("-p", "-0")) {
 		s.apply("secret", string(Environment), nil)
+	}
+	return false
+}
+
+// refineChmod sees that after a mode such as -x, which looks like an option, the first operand is a file.
+func refineChmod(s site) bool {
+	if len(s.inv.operands) > 0 && slices.ContainsFunc(s.cmd.Args, func(arg string) bool {
+		return len(arg) > 1 && arg[0] == '-' && strings.Contains("rwxXst", arg[1:2]) || strings.HasPrefix(arg, "--reference")
+	}) {
+		s.write(s.inv.operands[0], Touch)
 	}
 	return false
 }
