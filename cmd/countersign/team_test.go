@@ -138,7 +138,9 @@ func TestTeamCommandsNameTheirFaults(t *testing.T) {
 		}
 	}
 	p.start(verify+" --repo . "+update+"deploy").wantExit(0, "not protected")
-	p.start(verify+" --repo . --branch 'dep*' "+update+"deploy").wantExit(1, "haven't signed")
+	for _, pattern := range []string{"'dep*'", "refs/heads/deploy", "'staging, deploy'"} {
+		p.start(verify+" --repo . --branch "+pattern+" "+update+"deploy").wantExit(1, "haven't signed")
+	}
 	p.start(verify+" --repo . "+update+"Main").wantExit(1, "haven't signed")
 	p.hook("countersign team leave").wantDenied("forbidden")
 	p.hook("cat " + team.MachineFile(p.state).Path)
@@ -257,6 +259,8 @@ func TestTeamInTerminals(t *testing.T) {
 	admin.start("countersign team confirm --admin person dev "+fingerprint).wantExit(3, "no such key")
 	admin.sh("countersign team confirm person dev " + fingerprint)
 	dev.sh(`countersign team join --key ~/key "$(countersign team add machine laptop)" && countersign team confirm machine laptop ` + fingerprint)
+	admin.start("countersign init --yes && countersign doctor").wantExit(0, "this machine isn't", "Set-up: hook alone")
+	dev.start("countersign init --yes && countersign doctor").wantExit(0, "Set-up: hook and team server", "a machine that lies")
 	dev.start("countersign team").wantExit(0, "SSH key, administrator", "machine laptop")
 	dev.guard(admin.sh("countersign team add verifier host"))
 	if open := admin.sh("find " + admin.state + " " + dev.state + " -type f ! -perm 600 ! -name '*-shm'"); open != "" {

@@ -104,7 +104,9 @@ func (b *Boundary) Inert(file string) bool {
 // Protected reports whether a push to branch can't be taken back.
 func (b *Boundary) Protected(branch string) bool {
 	usual := []string{"main", "master", "trunk", "develop", "prod", "production", "stable", "release", "release/*", "release-*", "gh-pages"}
-	return slices.ContainsFunc(append(usual, b.Declared.Branches...), func(p string) bool { return glob.Word(p, branch) })
+	return slices.ContainsFunc(append(usual, b.Declared.Branches...), func(p string) bool {
+		return glob.Word(strings.TrimPrefix(strings.TrimSpace(p), "refs/heads/"), branch)
+	})
 }
 
 // Production reports whether name has a word such as prod as a whole segment: prod-db, not producer.

@@ -23,6 +23,8 @@ type diagnosis struct {
 	Gate     bool            `json:"gate"`
 	Promise  string          `json:"promise"`
 	Findings []agent.Finding `json:"findings"`
+
+	seconded bool // a second person could sign now
 }
 
 func doctorCommand() *cobra.Command {
@@ -60,7 +62,9 @@ func diagnose(dir string, named agentFlag) (*diagnosis, error) {
 		d.Findings[i].What, _ = safe.Redact(d.Findings[i].What)
 	}
 	d.Gate, d.Promise = !slices.ContainsFunc(d.Findings, func(f agent.Finding) bool { return f.Level == agent.Broken }), "none"
-	if d.Gate {
+	if d.Gate && d.seconded {
+		d.Promise = "hook and team server"
+	} else if d.Gate {
 		d.Promise = "hook alone"
 	}
 	return d, nil
@@ -152,7 +156,12 @@ func (d *diagnosis) checkSecond() {
 	case err != nil:
 		d.add(agent.Broken, "cosign", "every cosign is blocked: "+err.Error(), "")
 	case machine == nil:
-		d.add(agent.Warning, "cosign", "no second person is enrolled, so a cosign is signed alone", "")
+		what, fix := "no second person is enrolled, so a cosign is signed alone", ""
+		if person, _ := team.Open(team.PersonFile(config.StateDir())); person != nil {
+			what = "you are in a team but this machine isn't, so a cosign is signed alone"
+			fix = "run `countersign team add machine NAME`, and `countersign team join` with its link"
+		}
+		d.add(agent.Warning, "cosign", what, fix)
 	default:
 		d.checkTeam(machine)
 	}
@@ -194,9 +203,13 @@ func (d *diagnosis) String() string {
 	if !d.Gate {
 		return out.String() + "\nNOT A GATE until each line marked fail is mended.\n"
 	}
+	host := ""
+	if d.seconded {
+		host = "Where the git host runs `countersign verify`, which can't be seen from here, protected branches\nhold against both, and against a machine that lies.\n"
+	}
 	return out.String() + `
-The gate is alive. Set-up: hook alone.
+The gate is alive. Set-up: ` + d.Promise + `.
 It holds against mistakes, inattention, and whatever is visible in a tool call. It doesn't hold
 against code that the agent writes and then runs, or an agent that is started without its hooks.
-` + confinementOffer()
+` + host + confinementOffer()
 }

@@ -60,7 +60,8 @@ func (d *diagnosis) checkTeam(m *team.Machine) {
 		return
 	}
 	if slices.ContainsFunc(m.Roster.Holdings, func(h approval.Holding) bool { return !h.Revoked && h.Person != m.Person }) {
-		d.add(agent.Fine, "cosign", fmt.Sprintf("a cosign needs %s and a second person at %s; where the git host runs `countersign verify`, that holds even if this machine lies", m.Person, m.Server), "")
+		d.seconded = true
+		d.add(agent.Fine, "cosign", fmt.Sprintf("a cosign needs %s and a second person at %s", m.Person, m.Server), "")
 	} else {
 		d.add(agent.Warning, "cosign", "every cosign is denied, since the team has nobody but "+m.Person, "invite a second person at "+m.Server)
 	}

@@ -47,7 +47,7 @@ func verifyCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&v.linkFile, "link-file", "", "the `file` that holds a verifier's link (default: the link in $"+verifierVariable+")")
 	cmd.Flags().StringArrayVar(&v.repos, "repo", nil, "an `address` that people push to for this repository; repeatable (default in a hook: its path)")
-	cmd.Flags().StringArrayVar(&v.branches, "branch", nil, "a `pattern` of more branches to protect; repeatable")
+	cmd.Flags().StringSliceVar(&v.branches, "branch", nil, "a `pattern` of more branches to protect; repeatable, or with commas between")
 	cmd.Flags().DurationVar(&v.grace, "grace", 5*time.Minute, "how long after its end an approval is still accepted")
 	return cmd
 }
