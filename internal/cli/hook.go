@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"countersign/internal/agent"
+	"countersign/internal/effect"
 	"countersign/internal/gate"
 	"countersign/internal/ledger"
 	"countersign/internal/supervise"
@@ -138,6 +140,10 @@ func (k *hooking) open() (*hooked, error) {
 	call, err := k.client.Call(in, dir, p.dir)
 	if err != nil {
 		return h, err
+	}
+	// An edit is more than its new text: where that goes, and how often, is part of what is signed.
+	if slices.ContainsFunc(append([]effect.Call{call}, call.Parts...), func(c effect.Call) bool { return c.Action == effect.WriteFile }) {
+		call.Args = in.Input
 	}
 	h.call.Call = call
 	h.call.Again = func() (gate.Scene, error) {

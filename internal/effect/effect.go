@@ -38,6 +38,9 @@ type Call struct {
 	Tool    string
 	Args    json.RawMessage
 	Parts   []Call
+
+	Replaces    string // the text that an edit takes out, where the call says
+	Unsandboxed bool   // the call asks to run outside the agent's own sandbox
 }
 
 // Server is an MCP server, as the user configured it.

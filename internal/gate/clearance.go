@@ -1,10 +1,9 @@
 package gate
 
 import (
-	"bytes"
 	"os"
+	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"countersign/internal/effect"
@@ -37,11 +36,12 @@ func (h *Held) leaveClearance(approval ledger.Entry, hosts []string) error {
 	})
 }
 
+// mayRunExec is wary: a clearance that the call itself doesn't use would let it run a second time.
 func (h *Held) mayRunExec() bool {
-	const name = "countersign"
-	return strings.Contains(h.call.Command, name) || slices.ContainsFunc(h.call.Scene.Label.Scripts, func(path string) bool {
+	runsExec := regexp.MustCompile(`countersign(\.sh['"]?\s|['"]?\s+exec\s)`)
+	return runsExec.MatchString(h.call.Command) || slices.ContainsFunc(h.call.Scene.Label.Scripts, func(path string) bool {
 		text, _ := os.ReadFile(path) // one that can't be read only means a second question
-		return bytes.Contains(text, []byte(name))
+		return runsExec.Match(text)
 	})
 }
 
@@ -54,7 +54,8 @@ func (h *Held) Cleared() (Decision, bool) {
 			_, signed := without(c.Hosts, h.hosts())
 			// A call with more steps, such as git add before a commit, changes the evidence by itself.
 			changed := c.Steps == h.steps() && c.Evidence != h.evidence()
-			if len(marks) > 0 && covered && signed && !changed && (e.Run == "" || e.Run == c.Approval.Run) {
+			cheaper := tierNamed(c.Approval.Tier) < h.judgement.Tier || c.Approval.Alone && h.team != nil
+			if len(marks) > 0 && covered && signed && !changed && !cheaper && (e.Run == "" || e.Run == c.Approval.Run) {
 				b.Clearances[i].Held = left
 				e.Outcome, e.Request, e.By, e.Via = ledger.Cleared, c.Approval.Request, c.Approval.By, c.Approval.Via
 				e.Second = c.Approval.Second

@@ -78,8 +78,11 @@ func (b *builder) call() {
 	}
 	for _, c := range calls {
 		if c.Action == effect.WriteFile {
-			b.include(b.newChanges().addText(c.Path, c.Content))
+			b.include(b.newChanges().addEdit(c.Path, c.Replaces, c.Content))
 		}
+	}
+	if c.Unsandboxed {
+		b.warn("This runs outside the agent's sandbox.")
 	}
 }
 

@@ -89,7 +89,7 @@ func (b *builder) run() {
 		if flow, ok := b.Traffic.Flows[contacted.Name]; ok {
 			host.Flow, host.OffList = &flow, host.OffList && !flow.Expected
 		}
-		host.Name = safe.Line(host.Name)
+		host.Name = safe.Line(b.hostName(host.Name))
 		if host.OffList {
 			host.Signed = b.signed(contacted.Name)
 			b.bind(contacted.Name, strconv.Itoa(harm(contacted)))
@@ -119,6 +119,14 @@ func (b *builder) run() {
 	}
 	slices.Sort(secrets)
 	b.bind(slices.Compact(secrets)...)
+}
+
+// hostName redacts what is surely a credential. Many real hosts only look random.
+func (b *builder) hostName(name string) string {
+	if _, found := safe.Redact(name); slices.ContainsFunc(found, func(category string) bool { return category != safe.Random }) {
+		return b.redact(name)
+	}
+	return name
 }
 
 // harm orders hosts: one that was reached is worse than one that wasn't, and worse still if strangers can read it.
@@ -202,12 +210,18 @@ func (b *builder) hostQuestions() (questions []Question, line string) {
 	if len(names) == 0 {
 		return nil, ""
 	}
-	for i, name := range names {
+	for i, host := range names {
+		name := b.hostName(host)
+		names[i] = name
+		answers := []string{name}
+		if at := strings.LastIndex(name, "]."); at >= 0 && typeable(name[at+2:]) { // what follows a credential will do
+			answers = append(answers, name[at+2:])
+		}
 		which := [...]string{"first ", "second ", "third "}[i]
 		if len(names) == 1 {
 			which = ""
 		}
-		questions = append(questions, Question{Prompt: "Type the " + which + "off-list host", Answers: []string{name}, Host: name})
+		questions = append(questions, Question{Prompt: "Type the " + which + "off-list host", Answers: answers, Host: host})
 	}
 	line = "Off-list, and not yet signed for: " + strings.Join(names, ", ")
 	b.r.Sections = append(b.r.Sections, Section{Title: line})

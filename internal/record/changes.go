@@ -105,18 +105,28 @@ func (c *changes) visit(path string, line []byte) {
 }
 
 // addText adds text as a new file.
-func (c *changes) addText(path, text string) *changes {
+func (c *changes) addText(path, text string) *changes { return c.addEdit(path, "", text) }
+
+// addEdit adds text in place of old, which is empty for a new file. Where in the file isn't known.
+func (c *changes) addEdit(path, old, text string) *changes {
 	c.visit(path, fmt.Appendf(nil, "diff --git a/%[1]s b/%[1]s\n", safe.Line(strings.TrimPrefix(path, "/"))))
-	c.files[path].note = "new"
+	if old == "" {
+		c.files[path].note = "new"
+	}
 	if strings.Contains(text, "\x00") {
 		c.visit(path, []byte("Binary files differ\n"))
 		return c
 	}
-	if text = strings.TrimSuffix(text, "\n"); text != "" {
-		c.visit(path, fmt.Appendf(nil, "@@ -0,0 +1,%d @@\n", strings.Count(text, "\n")+1))
-		for line := range strings.SplitSeq(text, "\n") {
-			c.visit(path, []byte("+"+line+"\n"))
+	removed, added := slices.Collect(strings.Lines(old)), slices.Collect(strings.Lines(text))
+	if len(removed)+len(added) > 0 {
+		c.visit(path, fmt.Appendf(nil, "@@ -%d,%d +%d,%d @@\n", min(len(removed), 1), len(removed), min(len(added), 1), len(added)))
+	}
+	for i, line := range slices.Concat(removed, added) {
+		mark := "+"
+		if i < len(removed) {
+			mark = "-"
 		}
+		c.visit(path, []byte(mark+strings.TrimSuffix(line, "\n")+"\n"))
 	}
 	return c
 }

@@ -102,9 +102,9 @@ func (in toolInput) call(tool, cwd, home string) (call effect.Call, err error) {
 	case "Write":
 		call = effect.Call{Action: effect.WriteFile, Path: file("file_path"), Content: in.text("content")}
 	case "Edit":
-		call = effect.Call{Action: effect.WriteFile, Path: file("file_path"), Content: in.text("new_string")}
+		call = effect.Call{Action: effect.WriteFile, Path: file("file_path"), Content: in.text("new_string"), Replaces: in.text("old_string")}
 	case "MultiEdit":
-		call = effect.Call{Action: effect.WriteFile, Path: file("file_path"), Content: in.editedText()}
+		call = effect.Call{Action: effect.WriteFile, Path: file("file_path"), Content: in.editedText("new_string"), Replaces: in.editedText("old_string")}
 	case "NotebookEdit":
 		call = effect.Call{Action: effect.WriteFile, Path: file("notebook_path"), Content: in.text("new_source")}
 	case "WebFetch":
@@ -124,14 +124,14 @@ func (in toolInput) call(tool, cwd, home string) (call effect.Call, err error) {
 	return call, err
 }
 
-func (in toolInput) editedText() string {
+func (in toolInput) editedText(key string) string {
 	var edits []toolInput
 	if json.Unmarshal(in["edits"], &edits) != nil {
 		return ""
 	}
 	texts := make([]string, len(edits))
 	for i, edit := range edits {
-		texts[i] = edit.text("new_string")
+		texts[i] = edit.text(key)
 	}
 	return strings.Join(texts, "\n")
 }

@@ -52,6 +52,7 @@ func (a Agent) Call(p *agent.Payload, dir, root string) (effect.Call, error) {
 	if call.Action == effect.Foreign && !among(p.Tool, foreignTools) {
 		call = agent.Guess(p.Tool, params, dir)
 	}
+	call.Unsandboxed = toolInput(params).flag("dangerouslyDisableSandbox")
 	return call, err
 }
 

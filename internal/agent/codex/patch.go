@@ -13,18 +13,22 @@ import (
 // It finds a header wherever the agent might, which is also after leading space.
 func readPatch(patch, dir string) (parts []effect.Call, _ error) {
 	var file string // being written
-	var added strings.Builder
+	var added, removed strings.Builder
 	flush := func() {
 		if file != "" {
-			parts = append(parts, effect.Call{Action: effect.WriteFile, Path: file, Content: added.String()})
+			parts = append(parts, effect.Call{Action: effect.WriteFile, Path: file, Content: added.String(), Replaces: removed.String()})
 		}
 		file = ""
 		added.Reset()
+		removed.Reset()
 	}
 	for line := range strings.Lines(patch) {
 		if text, ok := strings.CutPrefix(line, "+"); ok {
 			added.WriteString(text)
 			continue
+		}
+		if text, ok := strings.CutPrefix(line, "-"); ok {
+			removed.WriteString(text)
 		}
 		header, name, _ := strings.Cut(strings.TrimSpace(line), ": ")
 		switch header {

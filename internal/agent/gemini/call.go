@@ -40,7 +40,7 @@ func (Agent) Call(p *agent.Payload, dir, _ string) (effect.Call, error) {
 	var parts []effect.Call
 	each := func(action effect.Action, files []string, content string) {
 		for _, file := range files {
-			parts = append(parts, effect.Call{Action: action, Path: file, Content: content})
+			parts = append(parts, effect.Call{Action: action, Path: file, Content: content, Replaces: params.Text("old_string")})
 		}
 	}
 	switch p.Tool {
