@@ -91,15 +91,17 @@ func TestExecUsage(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t)
 	for script, cause := range map[string]string{
-		"countersign exec":                                 "needs a command",
-		"countersign exec --nope -- true":                  "unknown flag",
-		"countersign exec --since soon -- true":            "not a time",
-		"countersign exec --since 99999999999999 -- true":  "future",
-		"countersign exec --allowlist gone -- true":        "allowlist",
-		"countersign exec --proxy-log gone -- true":        "proxy's log",
-		"COUNTERSIGN_LOG=no/such countersign exec -- true": "COUNTERSIGN_LOG",
-		"echo | countersign.sh README /dev/stdin 0 true":   "pipe",
-		"countersign.sh README README 0":                   "usage",
+		"countersign exec":                                                       "needs a command",
+		"countersign exec --nope -- true":                                        "unknown flag",
+		"countersign exec --since soon -- true":                                  "not a time",
+		"countersign exec --since 99999999999999 -- true":                        "future",
+		"countersign exec --allowlist gone -- true":                              "allowlist",
+		"countersign exec --proxy-log gone -- true":                              "proxy's log",
+		"COUNTERSIGN_LOG=no/such countersign exec -- true":                       "COUNTERSIGN_LOG",
+		"echo | countersign.sh README /dev/stdin 0 true":                         "pipe",
+		"printf 'a\\0' >l; countersign.sh l README 0 true":                       "save it as UTF-8",
+		"mkdir d; cd d; printf 'a\\0' >.countersign.toml; countersign exec true": "save it as UTF-8",
+		"countersign.sh README README 0":                                         "usage",
 	} {
 		m.start(script).wantExit(2, cause)
 	}
@@ -112,9 +114,9 @@ func TestScriptName(t *testing.T) {
 		return fmt.Sprintf("%d.000 5 10.0.0.5 TCP_TUNNEL/200 9 CONNECT %s:443 - HIER_DIRECT/192.0.2.7 -\n", at, host)
 	}
 	m.write("../access.log", line(now-900, "old.test")+line(now-9, "api.good.test")+line(now-8, "drop.test"))
-	m.write("../allow", "\ufeff.Good.test\r\n")
+	m.write("../allow", "\ufeff\".Good.test\", other.test\r\n")
 	m.write("new.js", "new\n")
-	script := fmt.Sprintf("countersign.sh ../allow ../access.log %d echo 'a\tb\nc' --password=hunter2hunter2", now-60)
+	script := fmt.Sprintf("countersign.sh ../allow ../access.log %d -- echo 'a\tb\nc' --password=hunter2hunter2", now-60)
 	m.terminal(script).answer("new.js").wantExit(1)
 	m.terminal(script).answer("drop.test").wantExit(0)
 
@@ -150,4 +152,10 @@ func TestExecWithNoTerminal(t *testing.T) {
 	p.wantExit(0)
 	m.wantPushed(true)
 	m.wantLedger(ledger.Unanswered, ledger.Unanswered, ledger.Approved)
+}
+
+func TestPushOfWhatTheRemoteHas(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t)
+	m.terminal("countersign exec -- git push origin HEAD~:refs/heads/prod").answer("no").wantExit(1, m.sh("git rev-parse HEAD~")[:8]+", which the remote has")
 }

@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"unicode"
 	"sync"
 
 	"golang.org/x/net/publicsuffix"
@@ -20,7 +21,7 @@ func ParseHosts(text string) Hosts {
 	var hosts Hosts
 	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
 		line, _, _ = strings.Cut(line, "#")
-		for entry := range strings.FieldsSeq(line) {
+		for entry := range strings.FieldsFuncSeq(line, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`,;"'`, r) }) {
 			hosts = append(hosts, Host(entry))
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -153,6 +154,9 @@ func (x execution) checkFiles() (boundary.Hosts, error) {
 	text, err := os.ReadFile(x.allowlist)
 	if err != nil {
 		return nil, fmt.Errorf("can't read the allowlist: %w", err)
+	}
+	if slices.Contains(text, 0) {
+		return nil, fmt.Errorf("the allowlist %s is UTF-16, or is not text; save it as UTF-8", x.allowlist)
 	}
 	return boundary.ParseHosts(string(text)), nil
 }

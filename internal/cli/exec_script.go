@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -22,6 +23,9 @@ const scriptName = "countersign.sh"
 const auditVariable = "COUNTERSIGN_LOG"
 
 func runAsScript(args []string) error {
+	if len(args) > 3 && args[3] == "--" {
+		args = slices.Delete(args, 3, 4)
+	}
 	if len(args) < 4 || args[0] == "" || args[1] == "" {
 		return exitError{execUsage, errors.New("usage: " + scriptName + " ALLOWLIST ACCESS_LOG START_EPOCH COMMAND [ARG...]")}
 	}

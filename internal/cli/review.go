@@ -27,7 +27,7 @@ func reviewCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if surroundings().Inside {
-				return exitError{1, errors.New("review doesn't run inside an agent (CLAUDECODE, CLAUDE_CODE_SESSION_ID or COUNTERSIGN_RUN is set): a person runs it in a terminal of their own")}
+				return exitError{1, errors.New("review doesn't run inside an agent (CLAUDECODE, COUNTERSIGN_RUN or a variable like them is set): a person runs it in a terminal of their own")}
 			}
 			if !term.IsTerminal(int(os.Stdin.Fd())) || !term.IsTerminal(int(os.Stdout.Fd())) {
 				return exitError{1, errors.New("review needs a terminal for its input and output: run it in one, with no pipe")}

@@ -117,6 +117,9 @@ func read(file string) (*Config, []byte, error) {
 	if err != nil {
 		return nil, nil, fmt.Errorf("%w; make it readable, or remove it", err)
 	}
+	if slices.Contains(text, 0) {
+		return nil, nil, fmt.Errorf("%s is UTF-16, or is not text; save it as UTF-8", file)
+	}
 	err = toml.NewDecoder(bytes.NewReader(bytes.TrimPrefix(text, []byte("\ufeff")))).DisallowUnknownFields().Decode(c)
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		line, _ := unknown.Errors[0].Position()

@@ -142,6 +142,9 @@ func (b *builder) push(e effect.Effect) {
 	for _, commit := range sent[:min(len(sent), maxItems)] {
 		s.fact("sends", plain(commit))
 	}
+	if old == "" && local != "" && len(sent) == 0 {
+		s.fact("points to", plain(local[:8]+", which the remote has already under another name"))
+	}
 	s.list(c.items())
 
 	switch forced := ref.Force || ref.Source == ""; {
