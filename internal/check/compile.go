@@ -91,7 +91,7 @@ func (c *Checker) compile(p *policy.Policy) *graph {
 // machine stands for what any command may run outside the project: programs, and their settings.
 func (g *graph) machine() *action {
 	a := &action{Grant: policy.Grant{Rule: policy.Rule{Text: "the programs on this machine"}}}
-	for _, pattern := range []string{"~/.*", "~/.config/**", "~/.docker/**", "~/bin/*", "~/.*/**/bin/*", "/usr/**", "/opt/**", "/etc/**"} {
+	for _, pattern := range []string{"~/.*", "~/.config/**", "~/.docker/**", "~/bin/*", "~/go/bin/*", "~/.*/**/bin/*", "/usr/**", "/opt/**", "/etc/**"} {
 		pattern = strings.Replace(pattern, "~", g.Boundary.Home, 1)
 		if !glob.Match(pattern, g.Boundary.Root) {
 			a.effects = append(a.effects, effect.Effect{Kind: effect.RunFiles, Target: pattern, Program: machine})

@@ -33,6 +33,13 @@ func (g *graph) reachesWhere(a *action, e effect.Effect, pattern string, counts 
 	if e.Kind == effect.Delete {
 		targets[0] = strings.TrimSuffix(targets[0], "/**") + "/**"
 	}
+	// After a cd, a call writes the same name in another folder. That counts where it is a name that matters.
+	if rest, ok := strings.CutPrefix(e.Target, g.Boundary.Root+"/"); ok && steers(e) && shell.Known(rest) && a.hook == nil && !a.Guarded &&
+		a.Call.Action == effect.Shell && !strings.Contains(a.Call.Command, e.Target) && (!strings.HasSuffix(pattern, "*") || path.Ext(rest) == ".md") {
+		for _, folder := range g.policy.Folders {
+			targets = append(targets, folder+"/**/"+strings.TrimPrefix(rest, "**/"))
+		}
+	}
 	if a.Guarded && targets[0] == "/**" {
 		targets = nil
 		for _, folder := range g.policy.Folders {
@@ -101,7 +108,9 @@ func (g *graph) mayChange(a *action, e effect.Effect, file string) bool {
 		may = !d.Barred && d.Outcome != policy.Classifier // what is left to a classifier has a grant of its own
 		g.changes[key] = may
 	}
-	return may
+	// The agent looks only at the paths that mv names, so a folder can be swapped with all that is in it.
+	dir := path.Dir(file)
+	return may || e.Program == "mv" && dir != file && !slices.Contains(g.policy.Folders, dir) && g.mayChange(a, e, dir)
 }
 
 // isProse reports whether file, as one of all the files in a folder that pattern stands for, is none that
@@ -148,7 +157,8 @@ func (g *graph) codeIn(a *action, e effect.Effect) []string {
 }
 
 // inOtherFolders returns each grant again after a cd, to each folder that has a script, Makefile or
-// package.json where the grant would look for one. That takes a run of git, so only a proof pays for it.
+// package.json where the grant would look for one, or that git would take for a repository.
+// That takes a run of git, so only a proof pays for it.
 func (g *graph) inOtherFolders() (grants []policy.Grant) {
 	if len(g.escapes) > 0 {
 		return nil
@@ -158,7 +168,20 @@ func (g *graph) inOtherFolders() (grants []policy.Grant) {
 		out, _ := git.Repo{Dir: root}.Run("ls-files", "-z", "--cached", "--others", "--exclude-standard")
 		return strings.Split(out, "\x00")
 	})
+	edits := slices.ContainsFunc(g.actions, func(a *action) bool {
+		return slices.ContainsFunc(a.effects, func(e effect.Effect) bool { return steers(e) && !glob.MatchAny(g.Boundary.Notes, e.Target) })
+	})
 	for _, a := range g.actions {
+		// With no rule for it, the agent asks before it runs git in such a folder.
+		if edits && a.Rule.File != "" && slices.ContainsFunc(a.effects, func(e effect.Effect) bool { return strings.HasPrefix(e.Program, "git ") }) {
+			for _, file := range files() {
+				if dir, ok := strings.CutSuffix(root+"/"+file, "/HEAD"); ok {
+					grant := a.Grant
+					grant.Call.Command = "git --git-dir " + shell.Quote(dir) + " status"
+					grants = append(grants, grant)
+				}
+			}
+		}
 		seen := map[string]bool{}
 		for _, e := range a.effects {
 			name, inside := strings.CutPrefix(e.Target, root)

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode"
 
 	"countersign/internal/glob"
 	"countersign/internal/shell"
@@ -45,7 +46,10 @@ func (s site) tool(call Call) {
 // The name serves where that isn't known, and in the user's own entries.
 func (e ServerEntry) is(server Server, own bool) bool {
 	if server.Launch != "" && !own {
-		return slices.ContainsFunc(strings.Fields(e.Launch), func(word string) bool { return strings.Contains(server.Launch, word) })
+		return slices.ContainsFunc(strings.Fields(e.Launch), func(word string) bool {
+			_, rest, found := strings.Cut(server.Launch, word)
+			return found && (rest == "" || !unicode.IsLetter(rune(rest[0]))) // mcp/github isn't mcp/git
+		})
 	}
 	last := server.Name[strings.LastIndexByte(server.Name, '_')+1:] // as in plugin_github_github
 	return fits(e.Name, server.Name) || !own && fits(e.Name, last) || e.Launch != "" && own && strings.Contains(server.Launch, e.Launch)

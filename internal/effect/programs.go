@@ -53,6 +53,9 @@ func refinement(program string) func(site) bool {
 
 // refineCopy works out where each file lands.
 func refineCopy(s site) bool {
+	if !s.Live && s.program == "ln" && !s.inv.has("-s", "--symbolic") {
+		s.add(Unresolved, "what is written through a hard link", "") // no rule sees where one leads
+	}
 	sources := s.inv.operands
 	into, toFolder := s.inv.value("-t", "--target-directory")
 	if !toFolder {

@@ -207,7 +207,7 @@ func (s site) stdin() {
 			return
 		}
 	}
-	if shell.Open(s.cmd.Input) {
+	if shell.Open(s.cmd.Input) && role != "remote-shell" { // a witness needs this machine's files
 		code := "{sh}"
 		if role == "code" {
 			code = s.payload("x." + s.inv.entry().Language)

@@ -1,6 +1,7 @@
 package claude
 
 import (
+	"cmp"
 	"maps"
 	"os"
 	"path"
@@ -8,7 +9,7 @@ import (
 	"strings"
 )
 
-// plugin is one that is both enabled and installed.
+// plugin is one that the agent loads.
 type plugin struct {
 	name     string
 	root     string
@@ -17,6 +18,17 @@ type plugin struct {
 }
 
 func (s *Settings) readPlugins() {
+	// A plugin among the skills needs no installing, and is on unless it is turned off.
+	for _, skills := range slices.Compact([]string{under(s.configDir, "skills"), under(s.dir, ".claude/skills")}) {
+		for _, entry := range s.list(skills) {
+			root := under(skills, entry.Name())
+			manifest := s.readJSON(under(root, ".claude-plugin/plugin.json"), nil)
+			name := cmp.Or(manifest.get("name").text(), entry.Name())
+			if manifest.present() && !s.setting(userScope, "enabledPlugins", name+"@skills-dir").isFalse() {
+				s.plugins = append(s.plugins, plugin{name, root, manifest, false})
+			}
+		}
+	}
 	enabled := map[string]layer{}
 	for _, l := range s.layers {
 		for id, value := range l.get("enabledPlugins").members {
@@ -30,15 +42,30 @@ func (s *Settings) readPlugins() {
 	}
 	installed := s.readJSON(under(s.configDir, "plugins/installed_plugins.json"), nil).get("plugins")
 	for _, id := range slices.Sorted(maps.Keys(enabled)) {
-		root := s.installPath(installed.get(id))
+		name, market, _ := strings.Cut(id, "@")
+		root := cmp.Or(s.inMarketplace(name, market), s.installPath(installed.get(id)))
 		if _, err := os.Stat(root); err != nil {
 			s.unseen("plugin "+id, "enabled, but not installed here")
 			continue
 		}
-		name, _, _ := strings.Cut(id, "@")
 		manifest := s.readJSON(under(root, ".claude-plugin/plugin.json"), nil)
 		s.plugins = append(s.plugins, plugin{name, root, manifest, enabled[id].scope == managedScope})
 	}
+}
+
+// inMarketplace returns a plugin's folder if its marketplace is a folder too, from where it runs uninstalled.
+func (s *Settings) inMarketplace(name, market string) string {
+	source := s.setting(userScope, "extraKnownMarketplaces", market, "source")
+	if source.get("source").text() != "directory" {
+		return ""
+	}
+	dir := absolutePath(source.get("path").text(), s.dir, s.home)
+	for _, entry := range s.readJSON(under(dir, ".claude-plugin/marketplace.json"), nil).get("plugins").items() {
+		if folder := entry.get("source").text(); folder != "" && entry.get("name").text() == name {
+			return under(dir, folder)
+		}
+	}
+	return ""
 }
 
 // installPath picks this project's installation of a plugin, or else the first.

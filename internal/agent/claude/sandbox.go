@@ -1,6 +1,7 @@
 package claude
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -117,7 +118,8 @@ func (j judge) reach() (*policy.Sandbox, []policy.Doubt) {
 	var doubts []policy.Doubt
 	for key := range strings.FieldsSeq("network.allowAllUnixSockets network.allowUnixSockets network.httpProxyPort " +
 		"network.socksProxyPort filesystem.disabled allowAppleEvents") {
-		if value := j.setting(userScope, strings.Split("sandbox."+key, ".")...); value.isTrue() || len(value.items()) > 0 || value.number() > 0 {
+		keys := strings.Split("sandbox."+key, ".")
+		if value := cmp.Or(append(j.merged(userScope, keys...), j.setting(userScope, keys...))...); value.isTrue() || value.text() != "" || value.number() > 0 {
 			doubts = append(doubts, policy.Doubt{
 				Rule: value.rule("sandbox." + key), What: "this opens a way out of the sandbox that isn't modelled", Fix: "remove sandbox." + key,
 			})
