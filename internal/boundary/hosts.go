@@ -4,8 +4,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
-	"unicode"
 	"sync"
+	"unicode"
 
 	"golang.org/x/net/publicsuffix"
 

@@ -343,7 +343,7 @@ func refineEnv(s site) bool {
 // refineChmod sees that after a mode such as -x, which looks like an option, the first operand is a file.
 func refineChmod(s site) bool {
 	if len(s.inv.operands) > 0 && slices.ContainsFunc(s.cmd.Args, func(arg string) bool {
-		return len(arg) > 1 && arg[0] == '-' && strings.Contains("rwxXst", arg[1:2]) || strings.HasPrefix(arg, "--reference")
+		return len(arg) > 1 && arg[0] == '-' && strings.ContainsAny(arg[1:2], "rwxXst") || strings.HasPrefix(arg, "--reference")
 	}) {
 		s.write(s.inv.operands[0], Touch)
 	}
