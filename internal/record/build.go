@@ -44,7 +44,9 @@ func Build(in Input) *Record {
 	in.Call.Dir = first(in.Call.Dir, in.Boundary.Root)
 	b := &builder{Input: in, r: &Record{Schema: Schema}, sum: sha256.New(), commits: map[string]*changes{}}
 	b.call()
-	b.describe(b.subjects())
+	subjects := b.subjects()
+	b.describe(subjects)
+	b.bindInputs(subjects)
 	if len(b.candidates) == 0 || b.wantsTree {
 		b.workingTree()
 	}

@@ -4,14 +4,50 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
+	"countersign/internal/effect"
 	"countersign/internal/git"
+	"countersign/internal/shell"
 )
 
 // maxConfig bounds a file of settings.
 const maxConfig = 4 << 20
+
+// bindInputs binds each file that the subjects' commands, or those piped into them, read or name, so
+// that it can't be swapped once the call is signed for. The catalog doesn't know every word that is one.
+func (b *builder) bindInputs(subjects []effect.Effect) {
+	if len(subjects) == 0 { // exec asks about any command
+		subjects = b.Label.Effects
+	}
+	var files []string
+	seen := map[*shell.Command]bool{}
+	for _, e := range subjects {
+		for cmd := e.Command; cmd != nil && !seen[cmd] && !destroys(e); cmd = cmd.Piped {
+			seen[cmd] = true
+			for _, arg := range cmd.Args[min(1, len(cmd.Args)):] {
+				files = append(files, absolute(cmd.Dir, arg[strings.IndexByte(arg, '=')+1:]))
+			}
+		}
+	}
+	for _, e := range b.Label.Effects {
+		if reads(e) && seen[e.Command] {
+			files = append(files, e.Target)
+		}
+	}
+	slices.Sort(files)
+	for _, file := range slices.Compact(files) {
+		if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() && !strings.HasPrefix(file, "/dev/") {
+			b.bindFile(file)
+		}
+	}
+}
+
+func reads(e effect.Effect) bool {
+	return e.Kind == effect.ReadSecret || e.Kind == effect.ReadSource || e.Kind == effect.ReadOther
+}
 
 // open opens a regular file, and never waits on a pipe or a device.
 func open(path string) (*os.File, os.FileInfo, error) {

