@@ -84,6 +84,9 @@ func (s *Settings) readSkills(dir string, from origin) {
 // readMarkdown reads a file, or a tree of them, in which each folder adds to a command's name.
 func (s *Settings) readMarkdown(name, tool string, from origin, depth int) {
 	if stem, ok := strings.CutSuffix(path.Base(name), ".md"); ok {
+		if tool == "Skill" && depth > 1 && strings.EqualFold(stem, "SKILL") { // it takes its folder's name
+			stem, from.prefix = strings.TrimSuffix(from.prefix, ":"), ""
+		}
 		s.readExtension(name, tool, stem, from)
 		return
 	}
@@ -168,6 +171,9 @@ func splitRules(text string) []string {
 func parseFrontMatter(file string, data []byte) map[string]node {
 	rest, opened := bytes.CutPrefix(data, []byte("---"))
 	text, _, closed := bytes.Cut(rest, []byte("\n---"))
+	if !closed {
+		text, _, closed = bytes.Cut(rest, []byte("---")) // the agent takes them at the end of a line too
+	}
 	if !opened || !closed || !slices.ContainsFunc([]string{"allowed-tools", "hooks", "permissionMode", "mcpServers"},
 		func(key string) bool { return bytes.Contains(text, []byte(key)) }) {
 		return nil

@@ -2,6 +2,8 @@ package claude
 
 import (
 	"cmp"
+	"os"
+	"slices"
 	"strings"
 
 	"countersign/internal/boundary"
@@ -11,7 +13,7 @@ import (
 
 // Guard tells a boundary which files are this agent's, for a session that starts in dir.
 func Guard(b *boundary.Boundary, dir string, opt Options) {
-	// A settings file that is a link can be changed where it leads.
+	// A file or folder that is a link can be changed where it leads.
 	user := b.Real(cmp.Or(opt.ConfigDir, b.Home+"/.claude"))
 	for _, folder := range []string{b.Real(dir + "/.claude"), user} {
 		for name := range strings.FieldsSeq("settings.json settings.local.json") {
@@ -19,6 +21,9 @@ func Guard(b *boundary.Boundary, dir string, opt Options) {
 		}
 		for name := range strings.FieldsSeq("skills commands agents hooks") {
 			b.Policy = append(b.Policy, folder+"/"+name+"/**")
+			for _, link := range linksIn(folder + "/" + name) {
+				b.Policy = append(b.Policy, b.Real(link)+"/**")
+			}
 		}
 	}
 	b.Policy = append(b.Policy, b.Real(dir+"/.mcp.json"), b.Home+"/.claude.json", user+"/.claude.json", user+"/plugins/**")
@@ -28,6 +33,23 @@ func Guard(b *boundary.Boundary, dir string, opt Options) {
 	b.Gate = append(b.Gate, b.Real(user+"/settings.json"), managed)
 	b.Switches = append(b.Switches, "disableAllHooks", "allowManagedHooksOnly", "Elicitation", "countersign", "XDG_", "CLAUDE_CODE_SIMPLE")
 	b.Notes = append(b.Notes, user+"/projects/*/memory/**", user+"/plans/**", dir+"/.claude/launch.json", dir+"/.claude/agent-memory*/**")
+}
+
+// linksIn returns the links among a folder of extensions, its entries and their SKILL.md.
+func linksIn(dir string) []string {
+	names := []string{dir}
+	entries, _ := os.ReadDir(dir) // Scan reports a folder that can't be read
+	for _, entry := range entries {
+		if name := dir + "/" + entry.Name(); entry.IsDir() {
+			names = append(names, name+"/SKILL.md")
+		} else if !entry.Type().IsRegular() {
+			names = append(names, name)
+		}
+	}
+	return slices.DeleteFunc(names, func(name string) bool {
+		_, err := os.Readlink(name)
+		return err != nil
+	})
 }
 
 // Hosts returns the hosts that the policy lets the agent contact. A wildcard that would cover
