@@ -26,6 +26,9 @@ type extension struct {
 	mode     string      // a subagent's own permission mode
 	modeRule policy.Rule // where that is set
 	servers  []mcpServer
+	root     string   // its own folder, or its plugin's
+	inline   []string // the commands in a skill's text, if it has allowed-tools
+	preloads node     // a subagent's skills
 }
 
 func (s *Settings) extension(tool, name string) *extension {
@@ -56,7 +59,7 @@ func (s *Settings) readExtensions() {
 		s.readMarkdown(under(home, "commands"), "Skill", from, 0)
 		s.readMarkdown(under(home, "agents"), "Agent", from, 0)
 	}
-	for _, p := range s.plugins { // the agent ignores the mode, hooks and servers of a plugin's subagent
+	for _, p := range s.plugins {
 		from := origin{scope: userScope, prefix: p.name + ":", root: p.root}
 		for _, dir := range p.folders("skills") {
 			s.readExtension(under(dir, "SKILL.md"), "Skill", path.Base(dir), from)
@@ -65,6 +68,12 @@ func (s *Settings) readExtensions() {
 		for _, dir := range p.folders("commands") {
 			s.readMarkdown(dir, "Skill", from, 0)
 		}
+		for _, dir := range p.folders("agents") {
+			s.readMarkdown(dir, "Agent", from, 0)
+		}
+	}
+	for _, e := range s.extensions {
+		s.addPreloads(e)
 	}
 }
 
@@ -113,36 +122,43 @@ func (s *Settings) readExtension(file, tool, name string, from origin) {
 	e := &extension{tool: tool, name: from.prefix + name, alias: from.prefix + cmp.Or(front["name"].text(), name)}
 	input := toolArgs{Skill: e.name}
 	if tool == "Agent" {
-		e.name, e.alias, tools = front["name"].text(), front["name"].text(), node{}
+		if from.root == "" {
+			e.name = front["name"].text()
+		} else { // the agent ignores these in a plugin's subagent
+			e.name, mode, hooks, servers = e.alias, node{}, node{}, node{}
+		}
+		e.alias, e.preloads, tools = e.name, front["skills"], node{}
 		input = toolArgs{Subagent: e.name, Description: "Continue", Prompt: "Continue with the next steps.", Background: new(false)}
 	} else {
 		mode, servers = node{}, node{}
 	}
-	first := cmp.Or(tools, mode, hooks, servers)
+	first := cmp.Or(tools, mode, hooks, servers, e.preloads)
 	if !first.present() || e.name == "" {
 		return
 	}
 	s.sources = append(s.sources, policy.Source{Name: file, Status: "read"})
 	s.extensions = append(s.extensions, e)
 	e.unlock = &policy.Unlock{Step: input.step(tool), Rule: first.rule(tool + "(" + e.name + ")")}
-	hidden := front["disable-model-invocation"]
-	e.userOnly = tool == "Skill" && (hidden.isTrue() || hidden.text() == "true" ||
-		among(s.setting(userScope, "skillOverrides", e.name).text(), "off user-invocable-only"))
+	hidden := front["disable-model-invocation"].isTrue() || front["disable-model-invocation"].text() == "true"
+	e.userOnly = tool == "Skill" && (hidden || among(s.setting(userScope, "skillOverrides", e.name).text(), "off user-invocable-only"))
 
-	root := cmp.Or(from.root, path.Dir(file))
+	e.root = cmp.Or(from.root, path.Dir(file))
 	if from.scope >= s.lowestFor("allowManagedPermissionRulesOnly") {
-		filled := strings.NewReplacer("${CLAUDE_SKILL_DIR}", path.Dir(file), "${CLAUDE_PLUGIN_ROOT}", root, "${CLAUDE_PROJECT_DIR}", s.dir)
+		filled := strings.NewReplacer("${CLAUDE_SKILL_DIR}", path.Dir(file), "${CLAUDE_PLUGIN_ROOT}", e.root, "${CLAUDE_PROJECT_DIR}", s.dir)
 		for _, item := range tools.items() {
 			for _, text := range splitRules(item.text()) {
 				e.allow.add(item.rule(filled.Replace(text)), policy.Allow, anchors{s.dir, s.dir, s.home})
 			}
+		}
+		if tools.present() && !hidden { // a hidden skill is never preloaded
+			e.inline = inlineCommands(filled.Replace(string(data)))
 		}
 	}
 	if among(mode.text(), "acceptEdits auto") { // it can't choose bypassPermissions, and the rest allow no more
 		e.mode, e.modeRule = mode.text(), mode.rule("permissionMode: "+mode.text())
 	}
 	if s.hooksRun(from.scope) {
-		s.addHooks(hooks, root, e.unlock)
+		s.addHooks(hooks, e.root, e.unlock)
 	}
 	for _, entry := range servers.items() {
 		for name, config := range entry.members {
@@ -174,7 +190,7 @@ func parseFrontMatter(file string, data []byte) map[string]node {
 	if !closed {
 		text, _, closed = bytes.Cut(rest, []byte("---")) // the agent takes them at the end of a line too
 	}
-	if !opened || !closed || !slices.ContainsFunc([]string{"allowed-tools", "hooks", "permissionMode", "mcpServers"},
+	if !opened || !closed || !slices.ContainsFunc([]string{"allowed-tools", "hooks", "permissionMode", "mcpServers", "skills"},
 		func(key string) bool { return bytes.Contains(text, []byte(key)) }) {
 		return nil
 	}
