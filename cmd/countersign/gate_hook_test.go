@@ -373,3 +373,32 @@ func TestCredentialInAHostName(t *testing.T) {
 	p.wantAllowed()
 	m.sh("! grep " + token + " " + m.state + "/ledger.jsonl")
 }
+
+// The agent runs the commands in a skill's text without a hook call for each.
+func TestHookJudgesTheCommandsInASkill(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t)
+	m.write(".claude/commands/look.md", "Now: !`git status`. Never write \"no!`git push origin main`\".\n")
+	m.write(".claude/commands/say.md", "!`echo $ARGUMENTS`\n")
+	m.write(".claude/commands/send.md", "```!\ngit push origin $1\n```\n")
+	m.write(".claude/skills/ship/SKILL.md", "---\nname: release\n---\n!`cd /`\n!`git push origin main`\n")
+	m.write(".claude/agents/shipper.md", "---\nname: shipper\nskills: [ship]\n---\n")
+	m.write(".claude/agents/looker.md", "---\nname: looker\nskills: look\n---\n")
+	skill := func(name, args string) string {
+		return fmt.Sprintf(`"tool_name":"Skill","tool_input":{"skill":%q,"args":%q}`, name, args)
+	}
+	subagent := func(name string) string {
+		return fmt.Sprintf(`"tool_name":"Agent","tool_input":{"subagent_type":%q}`, name)
+	}
+	pass, sign := []string{"pass"}, []string{"sign", "cosign"}
+	m.wantHookTiers([]string{
+		skill("look", ""), skill("say", "hi"), skill("built-in", ""), subagent("looker"), subagent("Explore"),
+		skill("say", "hi; "+pushMain), skill("send", "now main"), skill("/release", ""), subagent("shipper"),
+	}, [][]string{pass, pass, pass, pass, pass, sign, sign, sign, sign})
+
+	m.configure("")
+	held := m.feed("exec countersign hook", m.payload(99, skill("ship", "")))
+	m.awaitHeld(1)
+	m.review("main", "Approved")
+	held.wantAllowed()
+}

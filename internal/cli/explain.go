@@ -107,7 +107,7 @@ func (p *project) explain(settings *claude.Settings, mode, dir string, step poli
 	if err != nil {
 		return explanation{}, err
 	}
-	d, label := settings.Decide(mode, step), p.labeller.Label(call)
+	d, label := settings.Decide(mode, step), p.labeller.Label(settings.WithInline(step, call))
 	judgement := gate.Judge(label, p.boundary, p.config.Gate.Tiers, gate.Memory{})
 	x := explanation{
 		Decision: d.Outcome, Rule: redacted(d.Rule.Text), File: d.Rule.File, Line: d.Rule.Line, Why: redacted(d.Why),

@@ -14,7 +14,7 @@ import (
 
 const (
 	// freeTools run without a rule, and touch only the conversation. The calls that a subagent, a
-	// skill or a scheduled prompt goes on to make are decided one by one.
+	// skill or a scheduled prompt goes on to make are decided one by one; see also WithInline.
 	freeTools = "Agent TodoWrite TaskCreate TaskGet TaskUpdate TaskList TaskStop TaskOutput BashOutput KillShell " +
 		"ToolSearch ListAgents SendMessage ReportFindings ScheduleWakeup CronCreate CronDelete CronList EnterPlanMode " +
 		"EnterWorktree ListMcpResourcesTool RefreshMcpTools ReadNotifications StructuredOutput LSP"
@@ -46,6 +46,10 @@ func (in toolInput) text(key string) (value string) {
 
 // flag reads a boolean parameter, which the agent also takes as a string.
 func (in toolInput) flag(key string) bool { return strings.Trim(string(in[key]), `"`) == "true" }
+
+func (in toolInput) skill() string {
+	return strings.TrimPrefix(strings.TrimSpace(in.text("skill")), "/")
+}
 
 func splitMCP(name string) (server, tool string, ok bool) {
 	rest, ok := strings.CutPrefix(name, "mcp__")

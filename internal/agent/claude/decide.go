@@ -245,7 +245,7 @@ func (j judge) fetch(tool, address string) ruling {
 func (j judge) invoke(tool string, in toolInput) ruling {
 	name := cmp.Or(in.text("subagent_type"), "general-purpose")
 	if tool == "Skill" {
-		name = strings.TrimPrefix(strings.TrimSpace(in.text("skill")), "/")
+		name = in.skill()
 	}
 	e := j.extension(tool, name)
 	r := j.byRules(tool, func(set *ruleSet) *rule {

@@ -27,7 +27,8 @@ type extension struct {
 	modeRule policy.Rule // where that is set
 	servers  []mcpServer
 	root     string   // its own folder, or its plugin's
-	inline   []string // the commands in a skill's text, if it has allowed-tools
+	inline   []string // the commands in a skill's text
+	hidden   bool     // from the model, by its own front matter
 	preloads node     // a subagent's skills
 }
 
@@ -117,7 +118,8 @@ func (s *Settings) readMarkdown(name, tool string, from origin, depth int) {
 
 func (s *Settings) readExtension(file, tool, name string, from origin) {
 	data, _ := s.read(file, maxFileSize)
-	front := parseFrontMatter(file, data)
+	inline := inlineCommands(string(data))
+	front := parseFrontMatter(file, data, len(inline) > 0)
 	tools, hooks, mode, servers := front["allowed-tools"], front["hooks"], front["permissionMode"], front["mcpServers"]
 	e := &extension{tool: tool, name: from.prefix + name, alias: from.prefix + cmp.Or(front["name"].text(), name)}
 	input := toolArgs{Skill: e.name}
@@ -132,6 +134,15 @@ func (s *Settings) readExtension(file, tool, name string, from origin) {
 	} else {
 		mode, servers = node{}, node{}
 	}
+	e.root = cmp.Or(from.root, path.Dir(file))
+	e.hidden = front["disable-model-invocation"].isTrue() || front["disable-model-invocation"].text() == "true"
+	filled := strings.NewReplacer("${CLAUDE_SKILL_DIR}", path.Dir(file), "${CLAUDE_PLUGIN_ROOT}", e.root, "${CLAUDE_PROJECT_DIR}", s.dir)
+	for _, command := range inline {
+		e.inline = append(e.inline, filled.Replace(command))
+	}
+	if tool == "Skill" && len(e.inline) > 0 {
+		s.withInline = append(s.withInline, e)
+	}
 	first := cmp.Or(tools, mode, hooks, servers, e.preloads)
 	if !first.present() || e.name == "" {
 		return
@@ -139,19 +150,13 @@ func (s *Settings) readExtension(file, tool, name string, from origin) {
 	s.sources = append(s.sources, policy.Source{Name: file, Status: "read"})
 	s.extensions = append(s.extensions, e)
 	e.unlock = &policy.Unlock{Step: input.step(tool), Rule: first.rule(tool + "(" + e.name + ")")}
-	hidden := front["disable-model-invocation"].isTrue() || front["disable-model-invocation"].text() == "true"
-	e.userOnly = tool == "Skill" && (hidden || among(s.setting(userScope, "skillOverrides", e.name).text(), "off user-invocable-only"))
+	e.userOnly = tool == "Skill" && (e.hidden || among(s.setting(userScope, "skillOverrides", e.name).text(), "off user-invocable-only"))
 
-	e.root = cmp.Or(from.root, path.Dir(file))
 	if from.scope >= s.lowestFor("allowManagedPermissionRulesOnly") {
-		filled := strings.NewReplacer("${CLAUDE_SKILL_DIR}", path.Dir(file), "${CLAUDE_PLUGIN_ROOT}", e.root, "${CLAUDE_PROJECT_DIR}", s.dir)
 		for _, item := range tools.items() {
 			for _, text := range splitRules(item.text()) {
 				e.allow.add(item.rule(filled.Replace(text)), policy.Allow, anchors{s.dir, s.dir, s.home})
 			}
-		}
-		if tools.present() && !hidden { // a hidden skill is never preloaded
-			e.inline = inlineCommands(filled.Replace(string(data)))
 		}
 	}
 	if among(mode.text(), "acceptEdits auto") { // it can't choose bypassPermissions, and the rest allow no more
@@ -183,14 +188,15 @@ func splitRules(text string) []string {
 	})
 }
 
-// parseFrontMatter returns the top-level values of a file's front matter, if it may widen the policy.
-func parseFrontMatter(file string, data []byte) map[string]node {
+// parseFrontMatter returns the top-level values of a file's front matter, if it may widen the policy
+// or the file runs commands.
+func parseFrontMatter(file string, data []byte, runs bool) map[string]node {
 	rest, opened := bytes.CutPrefix(data, []byte("---"))
 	text, _, closed := bytes.Cut(rest, []byte("\n---"))
 	if !closed {
 		text, _, closed = bytes.Cut(rest, []byte("---")) // the agent takes them at the end of a line too
 	}
-	if !opened || !closed || !slices.ContainsFunc([]string{"allowed-tools", "hooks", "permissionMode", "mcpServers", "skills"},
+	if !opened || !closed || !runs && !slices.ContainsFunc([]string{"allowed-tools", "hooks", "permissionMode", "mcpServers", "skills"},
 		func(key string) bool { return bytes.Contains(text, []byte(key)) }) {
 		return nil
 	}

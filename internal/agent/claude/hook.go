@@ -48,9 +48,19 @@ func (a Agent) Call(p *agent.Payload, dir, root string) (effect.Call, error) {
 	if err != nil {
 		return effect.Call{}, err
 	}
-	call, err := ToCall(policy.Step{Tool: p.Tool, Input: p.Input}, dir, func(name string) effect.Server { return FindServer(root, a.Options, name) })
+	step := policy.Step{Tool: p.Tool, Input: p.Input}
+	call, err := ToCall(step, dir, func(name string) effect.Server { return FindServer(root, a.Options, name) })
 	if call.Action == effect.Foreign && !among(p.Tool, foreignTools) {
 		call = agent.Guess(p.Tool, params, dir)
+	}
+	if err == nil && loadsSkills(p.Tool) {
+		s, err := load(root, a.Options)
+		if err != nil {
+			return call, err
+		}
+		s.readPlugins()
+		s.readExtensions()
+		call = s.WithInline(step, call)
 	}
 	call.Unsandboxed = toolInput(params).flag("dangerouslyDisableSandbox")
 	return call, err

@@ -72,6 +72,7 @@ type Settings struct {
 	servers          []mcpServer
 	hooks            []policy.Hook
 	extensions       []*extension
+	withInline       []*extension // the skills that run commands as they load, whether or not they widen the policy
 
 	sources     []policy.Source
 	doubts      []policy.Doubt

@@ -1,0 +1,104 @@
+package claude
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+
+	"countersign/internal/effect"
+	"countersign/internal/policy"
+)
+
+// inlineCommand finds what the agent runs as it loads a skill: !`command`, or a fence that opens with "!".
+var inlineCommand = regexp.MustCompile("(?s)```!\\s*(.*?)```|(?:^|[\\s\\pZ\\x{feff}])!`([^`]+)`")
+
+func inlineCommands(skill string) (commands []string) {
+	if !strings.Contains(skill, "!`") && !strings.Contains(skill, "```!") { // far quicker than the search
+		return nil
+	}
+	for _, match := range inlineCommand.FindAllStringSubmatch(skill, -1) {
+		commands = append(commands, strings.TrimSpace(match[1]+match[2]))
+	}
+	return commands
+}
+
+// inlineSkills returns the skills with inline commands that a name may mean.
+func (s *Settings) inlineSkills(name string) (skills []*extension) {
+	for _, e := range s.withInline {
+		if e.name == name || e.alias == name || strings.HasSuffix(e.name, ":"+name) {
+			skills = append(skills, e)
+		}
+	}
+	return skills
+}
+
+// preloaded returns the skills whose inline commands run when a subagent starts.
+func (s *Settings) preloaded(subagent *extension) (skills []*extension) {
+	for _, item := range subagent.preloads.items() {
+		for _, name := range splitRules(item.text()) {
+			for _, skill := range s.inlineSkills(name) {
+				if !skill.hidden {
+					skills = append(skills, skill)
+				}
+			}
+		}
+	}
+	return skills
+}
+
+// addPreloads adds what a subagent's skills run under their own allowed-tools, for which no Skill
+// rule is consulted. Without allowed-tools, the policy's rules decide each command.
+func (s *Settings) addPreloads(subagent *extension) {
+	for _, skill := range s.preloaded(subagent) {
+		if len(skill.allow.rules) == 0 {
+			continue
+		}
+		for _, command := range skill.inline {
+			s.addCommand("preloaded skill "+skill.name, subagent.preloads, command, skill.root, subagent.unlock, true)
+		}
+	}
+}
+
+var placeholder = regexp.MustCompile(`\$ARGUMENTS(\[\d+\])?|\$\d+`)
+
+// withArguments puts a skill's arguments into a command, as text. Where quotes make it unsure which
+// word a number means, it stands for them all.
+func withArguments(command, args string) string {
+	words := strings.Fields(args)
+	return placeholder.ReplaceAllStringFunc(command, func(name string) string {
+		n, err := strconv.Atoi(strings.Trim(strings.TrimPrefix(name, "$ARGUMENTS"), "$[]"))
+		switch {
+		case err != nil:
+			return args
+		case strings.ContainsAny(args, `'"\`):
+			return strings.NewReplacer("'", "", `"`, "", `\`, "").Replace(args)
+		case n < len(words):
+			return words[n]
+		}
+		return name
+	})
+}
+
+func loadsSkills(tool string) bool { return among(currentName(tool), "Skill Agent") }
+
+// WithInline returns the call as the shell commands that it runs by loading skills, if there are any.
+// They fire no hook of their own, so this is the gate's one chance to judge them.
+func (s *Settings) WithInline(step policy.Step, call effect.Call) effect.Call {
+	if !loadsSkills(step.Tool) || call.Action != effect.Inert {
+		return call
+	}
+	in, _ := parseInput(step) // the call was made from it
+	var skills []*extension
+	if step.Tool == "Skill" {
+		skills = s.inlineSkills(in.skill())
+	} else if subagent := s.extension("Agent", in.text("subagent_type")); subagent != nil {
+		skills = s.preloaded(subagent)
+	}
+	for _, skill := range skills {
+		for _, command := range skill.inline {
+			command = withArguments(command, in.text("args"))
+			call.Action, call.Command = effect.Shell, call.Command+"(\n"+command+"\n)\n"
+		}
+	}
+	return call
+}
