@@ -23,8 +23,8 @@ func bothWays(t *testing.T, test func(w *world, run string)) {
 
 func TestRunLeavesSignalsAndExitCodes(t *testing.T) {
 	bothWays(t, func(w *world, run string) {
-		w.write("trap.py", `import signal, sys, time
-signal.signal(signal.SIGINT, lambda *_: print("caught INT", flush=True))
+		w.write("trap.py", `import os, signal, sys, time
+signal.signal(signal.SIGINT, lambda *_: os.write(1, b"caught INT\n"))
 signal.signal(signal.SIGTERM, lambda *_: sys.exit(15))
 open("ready", "w")
 print("tty", sys.stdin.isatty(), flush=True)
