@@ -12,6 +12,8 @@ import (
 func (s site) sql(text string) {
 	if shell.Open(text) || strings.TrimSpace(text) == shell.Any {
 		s.add(Irreversible, s.target, Database)
+		// COPY TO PROGRAM, dblink and HTTP extensions depend on rights that only the server knows.
+		s.add(Unknown, "what the database lets a statement reach", "")
 		return
 	}
 	for line := range strings.Lines(text) {
