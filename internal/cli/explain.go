@@ -103,11 +103,11 @@ func eachCall(in io.Reader, f func(policy.Step) error) error {
 }
 
 func (p *project) explain(settings *claude.Settings, mode, dir string, step policy.Step) (explanation, error) {
-	call, err := claude.ToCall(step, dir, settings.Server)
+	call, err := settings.GateCall(step, dir)
 	if err != nil {
 		return explanation{}, err
 	}
-	d, label := settings.Decide(mode, step), p.labeller.Label(settings.WithInline(step, call))
+	d, label := settings.Decide(mode, step), p.labeller.Label(call)
 	judgement := gate.Judge(label, p.boundary, p.config.Gate.Tiers, gate.Memory{})
 	x := explanation{
 		Decision: d.Outcome, Rule: redacted(d.Rule.Text), File: d.Rule.File, Line: d.Rule.Line, Why: redacted(d.Why),

@@ -173,7 +173,7 @@ func (r *replay) judge(c claude.PastCall, memory gate.Memory) verdict {
 		r.Fired[rule] = true
 	}
 	v := verdict{outcome: d.Outcome}
-	call, err := claude.ToCall(c.Step, c.Dir, r.Settings.Server)
+	call, err := r.Settings.GateCall(c.Step, c.Dir)
 	if err != nil {
 		return v // the agent refuses such input, so the gate never sees it
 	}

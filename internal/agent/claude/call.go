@@ -14,7 +14,7 @@ import (
 
 const (
 	// freeTools run without a rule, and touch only the conversation. The calls that a subagent, a
-	// skill or a scheduled prompt goes on to make are decided one by one; see also WithInline.
+	// skill or a scheduled prompt goes on to make are decided one by one; see also inline.go.
 	freeTools = "Agent TodoWrite TaskCreate TaskGet TaskUpdate TaskList TaskStop TaskOutput BashOutput KillShell " +
 		"ToolSearch ListAgents SendMessage ReportFindings ScheduleWakeup CronCreate CronDelete CronList EnterPlanMode " +
 		"EnterWorktree ListMcpResourcesTool RefreshMcpTools ReadNotifications StructuredOutput LSP"
@@ -76,6 +76,15 @@ func ToCall(step policy.Step, cwd string, server func(name string) effect.Server
 		call.Server = server(call.Server.Name)
 	}
 	return call, err
+}
+
+// GateCall is ToCall as the gate sees it under these settings, with their servers and skills.
+func (s *Settings) GateCall(step policy.Step, cwd string) (effect.Call, error) {
+	call, err := ToCall(step, cwd, s.Server)
+	if err != nil {
+		return call, err
+	}
+	return s.withInlineCommands(step, call), nil
 }
 
 func (in toolInput) call(tool, cwd, home string) (call effect.Call, err error) {

@@ -60,7 +60,7 @@ func (a Agent) Call(p *agent.Payload, dir, root string) (effect.Call, error) {
 		}
 		s.readPlugins()
 		s.readExtensions()
-		call = s.WithInline(step, call)
+		call = s.withInlineCommands(step, call)
 	}
 	call.Unsandboxed = toolInput(params).flag("dangerouslyDisableSandbox")
 	return call, err

@@ -81,9 +81,9 @@ func withArguments(command, args string) string {
 
 func loadsSkills(tool string) bool { return among(currentName(tool), "Skill Agent") }
 
-// WithInline returns the call as the shell commands that it runs by loading skills, if there are any.
+// withInlineCommands returns the call as the shell commands that it runs by loading skills, if there are any.
 // They fire no hook of their own, so this is the gate's one chance to judge them.
-func (s *Settings) WithInline(step policy.Step, call effect.Call) effect.Call {
+func (s *Settings) withInlineCommands(step policy.Step, call effect.Call) effect.Call {
 	if !loadsSkills(step.Tool) || call.Action != effect.Inert {
 		return call
 	}
