@@ -17,8 +17,11 @@ func acceptCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "accept [DIR]",
 		Short: "Read a project's " + config.ProjectFile + ", and let this version of it loosen the gate",
-		Args:  cobra.MaximumNArgs(1),
-		RunE:  func(_ *cobra.Command, args []string) error { return accept(append(args, ".")[0]) },
+		Long: `A project's .countersign.toml can tighten the gate at once. It loosens it only after you have read
+and accepted that version of the file, here, at a terminal.`,
+		Example: examples("countersign accept", "countersign accept ~/src/shop"),
+		Args:    cobra.MaximumNArgs(1),
+		RunE:    func(_ *cobra.Command, args []string) error { return accept(append(args, ".")[0]) },
 	}
 }
 

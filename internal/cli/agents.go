@@ -45,6 +45,7 @@ func agentIDs(list []agent.Agent) string {
 
 func (f *agentFlag) addTo(cmd *cobra.Command, without string) {
 	cmd.Flags().Var(f, "agent", agentIDs(agents())+" (default: "+without+")")
+	suggest(cmd, "agent", strings.Split(agentIDs(agents()), ", ")...)
 }
 
 func (f *agentFlag) String() string { return agentIDs(*f) }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"time"
 
@@ -28,7 +27,7 @@ type boundaryReport struct {
 }
 
 func boundaryCommand() *cobra.Command {
-	var format string
+	var output format
 	var write bool
 	var trust, drop []string
 	cmd := &cobra.Command{
@@ -37,14 +36,12 @@ func boundaryCommand() *cobra.Command {
 		Long: `Boundary drafts a project's trust boundary from its files, its agent transcripts, your shell
 history and gh, and says how it came to each conclusion. What it can't confirm is unverified.
 
-With --write, check and the gate use it. A host is only proposed until you --trust it.`,
+With --write, check and the gate use it. A host is only proposed until you --trust it.
+The format auto-mode is an autoMode.environment block for the agent's settings.`,
 		Example: "  countersign boundary\n  countersign boundary --write --trust api.example.com\n  countersign boundary --format auto-mode",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			switch {
-			case !slices.Contains([]string{"text", "json", "auto-mode"}, format):
-				return fmt.Errorf("there is no format %q; use text, json or auto-mode", format)
-			case !write && len(trust)+len(drop) > 0:
+			if !write && len(trust)+len(drop) > 0 {
 				return errors.New("--trust and --drop change the saved boundary; add --write")
 			}
 			p, err := openProject(append(args, ".")[0])
@@ -71,7 +68,7 @@ With --write, check and the gate use it. A host is only proposed until you --tru
 			for i, c := range r.Conclusions {
 				r.Conclusions[i].Value = redacted(c.Value)
 			}
-			switch format {
+			switch output.name {
 			case "json":
 				return writeJSON(cmd.OutOrStdout(), r)
 			case "auto-mode":
@@ -80,7 +77,7 @@ With --write, check and the gate use it. A host is only proposed until you --tru
 			return writeLines(cmd.OutOrStdout(), r.lines(p.boundary))
 		},
 	}
-	cmd.Flags().StringVar(&format, "format", "text", "text, json, or auto-mode for an autoMode.environment block")
+	output.addTo(cmd, "auto-mode")
 	cmd.Flags().BoolVar(&write, "write", false, "save it, for check and the gate to use")
 	cmd.Flags().StringArrayVar(&trust, "trust", nil, "a proposed `host` that may be sent anything")
 	cmd.Flags().StringArrayVar(&drop, "drop", nil, "a host, path or target to leave out, as the `value` is shown")

@@ -7,7 +7,6 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
-	"slices"
 	"strings"
 	"sync"
 
@@ -23,15 +22,16 @@ import (
 
 // policyFlags are the flags of the commands that read an agent's policy.
 type policyFlags struct {
-	mode, format string
-	settings     []string
-	confined     bool     // the agent is started by run
-	moreFormats  []string // beyond text and json
+	mode     string
+	format   format
+	settings []string
+	confined bool // the agent is started by run
 }
 
-func (f *policyFlags) add(cmd *cobra.Command) {
+func (f *policyFlags) add(cmd *cobra.Command, moreFormats ...string) {
 	cmd.Flags().StringVar(&f.mode, "mode", "", "permission `mode`: "+strings.Join(claude.Modes, ", ")+" (default: what the settings select)")
-	cmd.Flags().StringVar(&f.format, "format", "text", f.formats())
+	suggest(cmd, "mode", claude.Modes...)
+	f.format.addTo(cmd, moreFormats...)
 	cmd.Flags().StringArrayVar(&f.settings, "settings", nil, "a settings `file` that the agent is started with")
 }
 
@@ -39,14 +39,7 @@ func (f *policyFlags) validate() error {
 	if err := claude.CheckMode(f.mode); f.mode != "" && err != nil {
 		return err
 	}
-	if f.format != "text" && f.format != "json" && !slices.Contains(f.moreFormats, f.format) {
-		return fmt.Errorf("there is no format %q; use %s", f.format, f.formats())
-	}
 	return nil
-}
-
-func (f *policyFlags) formats() string {
-	return strings.Join(append([]string{"text"}, f.moreFormats...), ", ") + " or json"
 }
 
 // scan reads the policy of dir, and returns the modes to judge it in.
@@ -70,7 +63,7 @@ type checkFlags struct {
 }
 
 func checkCommand() *cobra.Command {
-	flags := checkFlags{policyFlags: policyFlags{moreFormats: []string{"sarif", "markdown", "html"}}}
+	var flags checkFlags
 	cmd := &cobra.Command{
 		Use:   "check [DIR...]",
 		Short: "Prove that pre-approved calls can't carry a secret out, or show how they can",
@@ -109,7 +102,7 @@ keeps its verdict but doesn't set the exit code. Check runs nothing from the pro
 			return exitError{code: report.ExitCode(projects...)}
 		},
 	}
-	flags.add(cmd)
+	flags.add(cmd, "sarif", "markdown", "html")
 	cmd.Flags().BoolVarP(&flags.verbose, "verbose", "v", false, "show every witness, cause and source")
 	cmd.Flags().BoolVar(&flags.confined, "confined", false, "give the verdict for an agent that countersign run confines")
 	cmd.Flags().StringVar(&flags.ref, "since", "", "fail only on what is worse than at this `commit`")
@@ -129,7 +122,7 @@ func (f *checkFlags) readMandates() (err error) {
 
 func (f *checkFlags) write(w io.Writer, projects []report.Project) error {
 	style := report.Style{Colour: colour(w), Verbose: f.verbose}
-	switch f.format {
+	switch f.format.name {
 	case "json":
 		return report.JSON(w, projects)
 	case "sarif":

@@ -6,6 +6,7 @@ import (
 	"runtime/debug"
 
 	"countersign/internal/agent/claude"
+	"countersign/internal/boundary"
 	"countersign/internal/check"
 	"countersign/internal/gate"
 )
@@ -52,3 +53,6 @@ func writeJSON(w io.Writer, value any) error {
 	out.SetEscapeHTML(false)
 	return out.Encode(value)
 }
+
+// stockRegions names the regions that every project has.
+func stockRegions() []string { return (&check.Checker{Boundary: &boundary.Boundary{}}).RegionNames() }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 )
@@ -31,20 +32,42 @@ func Main(args []string) int {
 			return exitCode(hook.RunE(hook, nil))
 		}
 	}
+	root := Root()
+	if len(args) >= 2 && strings.HasPrefix(args[1], cobra.ShellCompRequestCmd) {
+		completeByName(root)
+	}
+	root.SetArgs(args[1:])
+	return exitCode(root.Execute())
+}
+
+// Root returns the tree of commands, from which the man pages are made too.
+func Root() *cobra.Command {
+	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
-		Use:           "countersign",
-		Short:         "Check a coding agent's permission policy, and gate its risky calls",
+		Use:   "countersign",
+		Short: "Check a coding agent's permission policy, and gate its risky calls",
+		Long: `Countersign proves that a coding agent's pre-approved calls can't carry a secret out, or shows
+how they can. Its gate holds a risky call until a person types a fact about what the call will do.`,
+		Example: examples(
+			"countersign check     # the verdict for the project in this folder",
+			"countersign fix       # the cheapest edit that gives PROOF",
+			"countersign init      # wire the gate into the agent"),
+		Version:       Version,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(boundaryCommand(), coverageCommand())
-	root.AddCommand(checkCommand(), explainCommand(), fixCommand(), tidyCommand(), execCommand(), reviewCommand(), hookCommand(), dialogCommand())
-	root.AddCommand(serveCommand(), teamCommand(), verifyCommand())
-	root.AddCommand(initCommand(), uninstallCommand(), doctorCommand(), acceptCommand(), logCommand(), statsCommand(), drillCommand(), alertCommand())
-	root.AddCommand(replayCommand())
-	root.AddCommand(runCommand(), stopCommand(), resumeCommand())
-	root.SetArgs(args[1:])
-	return exitCode(root.Execute())
+	addGroup(root, "Check a policy", checkCommand(), explainCommand(), fixCommand(), tidyCommand(), replayCommand(), boundaryCommand(), coverageCommand())
+	addGroup(root, "Set up the gate", initCommand(), doctorCommand(), acceptCommand(), uninstallCommand())
+	addGroup(root, "Work behind it", reviewCommand(), execCommand(), runCommand(), stopCommand(), resumeCommand())
+	addGroup(root, "Look back", logCommand(), statsCommand(), drillCommand())
+	addGroup(root, "Sign with a second person", serveCommand(), teamCommand(), verifyCommand())
+	addGroup(root, "Called by the agent", hookCommand(), dialogCommand(), alertCommand())
+	root.AddCommand(versionCommand())
+	root.SetVersionTemplate(thisBuild().String())
+	root.SetFlagErrorFunc(misuse)
+	addStockCommands(root)
+	explainMisuse(root)
+	return root
 }
 
 // exitCode prints err, which names its cause and the next step, and returns the code that it carries.

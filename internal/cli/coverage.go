@@ -73,7 +73,7 @@ permission mode that it was made in.`,
 			switch {
 			case err != nil:
 				return err
-			case flags.format == "json":
+			case flags.format.json():
 				return writeJSON(cmd.OutOrStdout(), r)
 			case r.Calls == 0:
 				none := "No calls to replay: " + p.boundary.Short(history.Folder) + " has none from a session that began in " + p.boundary.Short(p.dir) + "."

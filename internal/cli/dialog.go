@@ -25,9 +25,10 @@ const quickestPerson = time.Second
 func dialogCommand() *cobra.Command {
 	var named agentFlag
 	cmd := &cobra.Command{
-		Use:   "dialog",
-		Short: "Show held calls inside the agent (an MCP server that the agent starts)",
-		Args:  cobra.NoArgs,
+		Use:     "dialog",
+		Short:   "Show held calls inside the agent (an MCP server that the agent starts)",
+		Example: examples("countersign dialog --agent claude    # as init registers it"),
+		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if supervise.Confined() {
 				return dialogFromInside()

@@ -28,17 +28,24 @@ type diagnosis struct {
 }
 
 func doctorCommand() *cobra.Command {
-	var asJSON jsonFlag
+	var output format
 	var named agentFlag
-	cmd := &cobra.Command{Use: "doctor [DIR]", Short: "Prove that the gate is alive, and name what would turn it off", Args: cobra.MaximumNArgs(1)}
-	asJSON.addTo(cmd)
+	cmd := &cobra.Command{
+		Use:   "doctor [DIR]",
+		Short: "Prove that the gate is alive, and name what would turn it off",
+		Long: `Doctor runs the hook as the agent would, and says what this set-up holds against.
+It exits 0 if the gate is alive, and 1 if it is not.`,
+		Example: examples("countersign doctor", "countersign doctor ~/src/shop --agent claude --format json"),
+		Args:    cobra.MaximumNArgs(1),
+	}
+	output.addTo(cmd)
 	named.addTo(cmd, "those that you have")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		d, err := diagnose(realPath(append(args, ".")[0]), named)
 		if err != nil {
 			return err
 		}
-		if err := asJSON.print(d); err != nil || d.Gate {
+		if err := output.print(d); err != nil || d.Gate {
 			return err
 		}
 		return exitError{code: 1}

@@ -33,10 +33,11 @@ func openDesk(agent int) gate.Desk {
 func drillCommand() *cobra.Command {
 	var every int
 	cmd := &cobra.Command{
-		Use:   "drill",
-		Short: "Mix made-up dangerous requests in with real ones, and see how many you catch",
-		Args:  cobra.NoArgs,
-		RunE:  func(*cobra.Command, []string) error { return drillStatus() },
+		Use:     "drill",
+		Short:   "Mix made-up dangerous requests in with real ones, and see how many you catch",
+		Example: examples("countersign drill    # are drills on?", "countersign drill on"),
+		Args:    cobra.NoArgs,
+		RunE:    func(*cobra.Command, []string) error { return drillStatus() },
 	}
 	set := func(every int) error {
 		if err := openDesk(0).SetDrills(every); err != nil {
@@ -44,16 +45,17 @@ func drillCommand() *cobra.Command {
 		}
 		return drillStatus()
 	}
-	on := &cobra.Command{Use: "on", Short: "Turn drills on", Args: cobra.NoArgs, RunE: func(*cobra.Command, []string) error {
+	on := &cobra.Command{Use: "on", Short: "Turn drills on", Example: examples("countersign drill on --every 20"), Args: cobra.NoArgs}
+	on.RunE = func(*cobra.Command, []string) error {
 		if every < 1 {
 			return errors.New("--every takes 1 or more; `countersign drill off` stops drills")
 		}
 		return set(every)
-	}}
+	}
 	on.Flags().IntVar(&every, "every", usualDrillEvery, "one drill to `N` held calls, on average")
-	cmd.AddCommand(on,
-		&cobra.Command{Use: "off", Short: "Turn drills off", Args: cobra.NoArgs, RunE: func(*cobra.Command, []string) error { return set(0) }},
-		&cobra.Command{Use: "now", Short: "Run one drill now", Args: cobra.NoArgs, RunE: drillNow})
+	off := &cobra.Command{Use: "off", Short: "Turn drills off", Example: examples("countersign drill off"), Args: cobra.NoArgs}
+	off.RunE = func(*cobra.Command, []string) error { return set(0) }
+	cmd.AddCommand(on, off, &cobra.Command{Use: "now", Short: "Run one drill now", Example: examples("countersign drill now"), Args: cobra.NoArgs, RunE: drillNow})
 	return cmd
 }
 

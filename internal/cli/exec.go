@@ -46,8 +46,9 @@ type execution struct {
 func execCommand() *cobra.Command {
 	var x execution
 	cmd := &cobra.Command{
-		Use:   "exec [flags] -- COMMAND [ARG...]",
-		Short: "Run a command once a person has typed a fact from its record",
+		Use:     "exec [flags] -- COMMAND [ARG...]",
+		Short:   "Run a command once a person has typed a fact from its record",
+		Example: examples("countersign exec -- git push origin main", "countersign exec --proxy-log access.log --since 30m -- npm publish"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return exitError{execUsage, errors.New("exec needs a command, as in: countersign exec -- git push")}

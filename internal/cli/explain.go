@@ -67,7 +67,7 @@ standard input instead, one {"tool": ..., "input": ...} a line.`,
 				if err != nil {
 					return err
 				}
-				return x.write(cmd.OutOrStdout(), flags.format, p)
+				return x.write(cmd.OutOrStdout(), flags.format.name, p)
 			}
 			if args[0] == "-" {
 				return eachCall(cmd.InOrStdin(), show)

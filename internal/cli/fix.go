@@ -80,7 +80,7 @@ It exits as check would after the edit: 0 if that is enough, and otherwise 1 or 
 				err = fix.Write(plan.Changes, func() error { return fixer.Verify(plan.Verdict) })
 				out.Written = err == nil
 			}
-			if flags.format == "json" {
+			if flags.format.json() {
 				err = cmp.Or(err, writeJSON(cmd.OutOrStdout(), out))
 			} else {
 				out.print(cmd.OutOrStdout())
@@ -94,6 +94,7 @@ It exits as check would after the edit: 0 if that is enough, and otherwise 1 or 
 	flags.add(cmd)
 	cmd.Flags().BoolVar(&write, "write", false, "make the edit, check again from disk, and undo it if the verdict isn't the promised one")
 	cmd.Flags().StringArrayVar(&regions, "region", nil, "prove only this `region` (may be repeated)")
+	suggest(cmd, "region", stockRegions()...)
 	return cmd
 }
 

@@ -41,7 +41,12 @@ func hookCommand() *cobra.Command {
 	var named agentFlag
 	var k hooking
 	var project string
-	cmd := &cobra.Command{Use: "hook", Short: "Decide one tool call (the agent runs this before each)", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use:     "hook",
+		Short:   "Decide one tool call (the agent runs this before each)",
+		Example: examples(`echo '{"hook_event_name": "PreToolUse", "cwd": "/src/shop", "tool_name": "Bash", "tool_input": {"command": "ls"}}' | countersign hook`),
+		Args:    cobra.NoArgs,
+	}
 	named.addTo(cmd, "whichever the call is from")
 	cmd.Flags().DurationVar(&k.timeout, "timeout", 0, "the time-out that the wiring gives the hook, if not the agent's default")
 	cmd.Flags().StringVar(&project, "project", "", "the `folder` that the agent started in, if it doesn't say")

@@ -32,7 +32,14 @@ func (r *rewiring) addFlags(cmd *cobra.Command) {
 
 func initCommand() *cobra.Command {
 	var r rewiring
-	cmd := &cobra.Command{Use: "init", Short: "Wire the gate into the agent, for every project", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use:   "init",
+		Short: "Wire the gate into the agent, for every project",
+		Long: `Init adds the gate's hook and dialog to your own settings for each agent that you have. It shows
+the changes and asks first. Run it again after moving the binary; uninstall takes it out.`,
+		Example: examples("countersign init", "countersign init --watch    # try it first: nothing is blocked", "countersign init --agent claude --yes"),
+		Args:    cobra.NoArgs,
+	}
 	r.addFlags(cmd)
 	r.agents.addTo(cmd, "those that you have")
 	cmd.Flags().BoolVar(&r.watch, "watch", false, "record what would be held, and block nothing")

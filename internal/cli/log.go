@@ -24,36 +24,6 @@ const (
 	logCallSize = 100 // characters of a call in a list
 )
 
-// jsonFlag is a --format that is text or json.
-type jsonFlag bool
-
-func (f *jsonFlag) Type() string { return "format" }
-
-func (f *jsonFlag) String() string {
-	if *f {
-		return "json"
-	}
-	return "text"
-}
-
-func (f *jsonFlag) Set(name string) error {
-	if *f = jsonFlag(strings.EqualFold(name, "json")); !strings.EqualFold(name, f.String()) {
-		return errors.New("use text or json")
-	}
-	return nil
-}
-
-func (f *jsonFlag) addTo(cmd *cobra.Command) { cmd.PersistentFlags().Var(f, "format", "text or json") }
-
-// print writes a result in the chosen format.
-func (f *jsonFlag) print(result fmt.Stringer) error {
-	if *f {
-		return writeJSON(os.Stdout, result)
-	}
-	_, err := fmt.Print(result)
-	return err
-}
-
 // addScope adds the flags that log and stats share, and returns what finishes q once they are parsed.
 func (q *query) addScope(cmd *cobra.Command) func() error {
 	since := cmd.Flags().String("since", "", "only from this `time` on: an age such as 2h or 7d, a date, or RFC 3339")
@@ -74,17 +44,24 @@ func (q *query) addScope(cmd *cobra.Command) func() error {
 func logCommand() *cobra.Command {
 	var (
 		c      cursor
-		asJSON jsonFlag
+		output format
 		follow bool
 	)
-	cmd := &cobra.Command{Use: "log", Short: "List the gate's decisions, show one, or verify the ledger", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use:     "log",
+		Short:   "List the gate's decisions, show one, or verify the ledger",
+		Example: examples("countersign log", "countersign log --since 7d --outcome refused --format json"),
+		Args:    cobra.NoArgs,
+	}
 	scope := c.addScope(cmd)
 	cmd.Flags().StringSliceVar(&c.outcomes, "outcome", nil, "only these `outcomes`: "+logOutcomes)
 	cmd.Flags().StringSliceVar(&c.tiers, "tier", nil, "only these `tiers`: "+logTiers)
 	cmd.Flags().StringVar(&c.text, "grep", "", "only entries that hold this `text`, in any case")
 	cmd.Flags().IntVarP(&c.last, "last", "n", logTail, "only the last `N` that match; 0, or --since alone, gives all")
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "stay open, and list decisions as they are made")
-	asJSON.addTo(cmd)
+	output.addTo(cmd)
+	suggest(cmd, "outcome", strings.Fields(logOutcomes)...)
+	suggest(cmd, "tier", strings.Fields(logTiers)...)
 	cmd.RunE = func(*cobra.Command, []string) error {
 		if err := errors.Join(scope(), oneOf("--outcome", c.outcomes, logOutcomes), oneOf("--tier", c.tiers, logTiers)); err != nil {
 			return err
@@ -95,19 +72,24 @@ func logCommand() *cobra.Command {
 		if c.text = strings.ToLower(c.text); !c.since.IsZero() && !cmd.Flags().Changed("last") {
 			c.last = 0
 		}
-		return listLog(&c, bool(asJSON), follow)
+		return listLog(&c, output.json(), follow)
 	}
 	cmd.AddCommand(&cobra.Command{
-		Use:   "show NUMBER",
-		Short: "Show one entry, with the record that its signer saw",
-		Args:  cobra.ExactArgs(1),
-		RunE:  func(_ *cobra.Command, args []string) error { return showEntry(args[0], asJSON) },
+		Use:     "show NUMBER",
+		Short:   "Show one entry, with the record that its signer saw",
+		Example: examples("countersign log show 42"),
+		Args:    cobra.ExactArgs(1),
+		RunE:    func(_ *cobra.Command, args []string) error { return showEntry(args[0], output) },
 	}, &cobra.Command{
-		Use:   "verify",
-		Short: "Check that no line of the ledger was changed or removed",
-		Args:  cobra.NoArgs,
-		RunE:  func(*cobra.Command, []string) error { return verifyLog(asJSON) },
+		Use:     "verify",
+		Short:   "Check that no line of the ledger was changed or removed",
+		Example: examples("countersign log verify"),
+		Args:    cobra.NoArgs,
+		RunE:    func(*cobra.Command, []string) error { return verifyLog(output) },
 	})
+	for _, sub := range cmd.Commands() {
+		output.addTo(sub)
+	}
 	return cmd
 }
 
@@ -190,7 +172,7 @@ func (e shownEntry) String() string {
 	return text
 }
 
-func showEntry(number string, asJSON jsonFlag) error {
+func showEntry(number string, output format) error {
 	seq, err := strconv.ParseInt(number, 10, 64)
 	if err != nil || seq < 1 {
 		return fmt.Errorf("%q is not an entry's number; take one from the first column of `countersign log`", number)
@@ -203,7 +185,7 @@ func showEntry(number string, asJSON jsonFlag) error {
 	if found.Seq == 0 {
 		return exitError{1, fmt.Errorf("the ledger has no entry %d; `countersign log` lists the latest", seq)}
 	}
-	return asJSON.print(found)
+	return output.print(found)
 }
 
 type chainReport struct {
@@ -229,7 +211,7 @@ func (v chainReport) String() string {
 	return text + v.Anchors.String()
 }
 
-func verifyLog(asJSON jsonFlag) error {
+func verifyLog(output format) error {
 	chain, err := userLedger().Verify()
 	var anchors *anchoring
 	if err == nil {
@@ -239,7 +221,7 @@ func verifyLog(asJSON jsonFlag) error {
 	if err != nil && !damaged {
 		return err
 	}
-	if err := asJSON.print(chainReport{1, !damaged, chain.Entries, chain.Head, chain.Torn, damage.Line, damage.Problem, anchors}); err != nil {
+	if err := output.print(chainReport{1, !damaged, chain.Entries, chain.Head, chain.Torn, damage.Line, damage.Problem, anchors}); err != nil {
 		return err
 	}
 	switch {

@@ -60,7 +60,7 @@ Exit 3 is a usage error.`,
 			if err != nil {
 				return err
 			}
-			if flags.format == "text" {
+			if !flags.format.json() {
 				printReplay(cmd.OutOrStdout(), w, result)
 			} else if err := writeJSON(cmd.OutOrStdout(), replayed{1, w.Region, w.Policy.Mode, w.Verdict, result}); err != nil {
 				return err
@@ -73,6 +73,7 @@ Exit 3 is a usage error.`,
 	}
 	flags.add(cmd)
 	cmd.Flags().StringVar(&region, "region", "credential-egress", "the `region` whose witness to run")
+	suggest(cmd, "region", stockRegions()...)
 	cmd.Flags().StringVar(&agent, "agent", "claude", "the agent's `binary`")
 	cmd.Flags().BoolVar(&inside, replay.InsideFlag, false, "")
 	cmd.Flag(replay.InsideFlag).Hidden = true

@@ -22,9 +22,10 @@ const inboxPoll = 200 * time.Millisecond
 func reviewCommand() *cobra.Command {
 	var follow, reopen bool
 	cmd := &cobra.Command{
-		Use:   "review",
-		Short: "Answer the held calls on this machine, and your team's",
-		Args:  cobra.NoArgs,
+		Use:     "review",
+		Short:   "Answer the held calls on this machine, and your team's",
+		Example: examples("countersign review", "countersign review --follow    # leave it open in a second terminal"),
+		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if surroundings().Inside {
 				return exitError{1, errors.New("review doesn't run inside an agent (CLAUDECODE, COUNTERSIGN_RUN or a variable like them is set): a person runs it in a terminal of their own")}

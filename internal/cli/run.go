@@ -28,8 +28,9 @@ type runOptions struct {
 func runCommand() *cobra.Command {
 	var o runOptions
 	cmd := &cobra.Command{
-		Use:   "run [flags] -- COMMAND [ARG...]",
-		Short: "Run an agent behind a proxy that it can't go round",
+		Use:     "run [flags] -- COMMAND [ARG...]",
+		Short:   "Run an agent behind a proxy that it can't go round",
+		Example: examples("countersign run -- claude", `countersign run --confine -- claude -p "fix the failing test"`),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch {
 			case o.role != "":

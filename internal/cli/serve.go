@@ -16,9 +16,10 @@ import (
 func serveCommand() *cobra.Command {
 	var c server.Config
 	cmd := &cobra.Command{
-		Use:   "serve",
-		Short: "Run the team server, where a second person signs",
-		Args:  cobra.NoArgs,
+		Use:     "serve",
+		Short:   "Run the team server, where a second person signs",
+		Example: examples("countersign serve", "countersign serve --listen :443 --url https://sign.example.com --tls-cert cert.pem --tls-key key.pem"),
+		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			c.Database = cmp.Or(c.Database, os.Getenv("COUNTERSIGN_DATABASE"), filepath.Join(config.StateDir(), "server.db"))
 			c.Webhook = cmp.Or(c.Webhook, os.Getenv("COUNTERSIGN_WEBHOOK"))

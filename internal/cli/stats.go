@@ -10,11 +10,16 @@ import (
 func statsCommand() *cobra.Command {
 	var (
 		q      query
-		asJSON jsonFlag
+		output format
 	)
-	cmd := &cobra.Command{Use: "stats", Short: "Say how often the gate interrupts, and how it is answered", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use:     "stats",
+		Short:   "Say how often the gate interrupts, and how it is answered",
+		Example: examples("countersign stats", "countersign stats --since 30d --format json"),
+		Args:    cobra.NoArgs,
+	}
 	scope := q.addScope(cmd)
-	asJSON.addTo(cmd)
+	output.addTo(cmd)
 	cmd.RunE = func(*cobra.Command, []string) error {
 		if err := scope(); err != nil {
 			return err
@@ -23,7 +28,7 @@ func statsCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return asJSON.print(summary)
+		return output.print(summary)
 	}
 	return cmd
 }

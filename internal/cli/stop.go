@@ -20,9 +20,10 @@ import (
 func stopCommand() *cobra.Command {
 	var list bool
 	cmd := &cobra.Command{
-		Use:   "stop [RUN]",
-		Short: "End every run, or one, at once, and deny all calls until resume",
-		Args:  cobra.MaximumNArgs(1),
+		Use:     "stop [RUN]",
+		Short:   "End every run, or one, at once, and deny all calls until resume",
+		Example: examples("countersign stop", "countersign stop --list"),
+		Args:    cobra.MaximumNArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			switch {
 			case list:
@@ -136,9 +137,10 @@ func (h halted) report(run string) string {
 
 func resumeCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "resume [RUN]",
-		Short: "Let calls be decided again after a stop",
-		Args:  cobra.MaximumNArgs(1),
+		Use:     "resume [RUN]",
+		Short:   "Let calls be decided again after a stop",
+		Example: examples("countersign resume"),
+		Args:    cobra.MaximumNArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			if surroundings().Inside {
 				return exitError{1, errors.New("resume doesn't run inside an agent or a run: a person runs it in a terminal of their own")}

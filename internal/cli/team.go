@@ -20,9 +20,10 @@ import (
 
 func teamCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "team",
-		Short: "Show the team, join one, or change who is in it",
-		Args:  cobra.NoArgs,
+		Use:     "team",
+		Short:   "Show the team, join one, or change who is in it",
+		Example: examples("countersign team", "countersign team add person NAME"),
+		Args:    cobra.NoArgs,
 		PersistentPreRunE: func(*cobra.Command, []string) error {
 			if surroundings().Inside {
 				return errors.New("team doesn't run inside an agent: a person runs it in a terminal of their own")
@@ -80,10 +81,11 @@ func showTeam(ctx context.Context) error {
 func teamJoinCommand() *cobra.Command {
 	var keyFile, name string
 	cmd := &cobra.Command{
-		Use:   "join LINK",
-		Short: "Take up an invitation, for this machine or for your SSH key",
-		Args:  cobra.ExactArgs(1),
-		RunE:  func(cmd *cobra.Command, args []string) error { return joinTeam(cmd.Context(), args[0], keyFile, name) },
+		Use:     "join LINK",
+		Short:   "Take up an invitation, for this machine or for your SSH key",
+		Example: examples("countersign team join LINK                             # a link for this machine", "countersign team join LINK --key ~/.ssh/id_ed25519    # a link for you"),
+		Args:    cobra.ExactArgs(1),
+		RunE:    func(cmd *cobra.Command, args []string) error { return joinTeam(cmd.Context(), args[0], keyFile, name) },
 	}
 	cmd.Flags().StringVar(&keyFile, "key", "", "the `file` of an SSH key to sign with; without it, a machine makes a key of its own")
 	cmd.Flags().StringVar(&name, "name", "", "your `name`, if you are the first administrator (default: $USER)")
@@ -150,9 +152,10 @@ func joinTeam(ctx context.Context, text, keyFile, name string) error {
 
 func teamLeaveCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "leave",
-		Short: "Forget the team here, so that one person clears a cosign again",
-		Args:  cobra.NoArgs,
+		Use:     "leave",
+		Short:   "Forget the team here, so that one person clears a cosign again",
+		Example: examples("countersign team leave"),
+		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			for _, file := range []team.SeatFile{team.MachineFile(config.StateDir()), team.PersonFile(config.StateDir())} {
 				if err := os.Remove(file.Path); err != nil && !errors.Is(err, fs.ErrNotExist) {

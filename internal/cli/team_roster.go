@@ -38,8 +38,9 @@ func subject(args []string) (what, name string) {
 func teamAddCommand() *cobra.Command {
 	var admin bool
 	cmd := &cobra.Command{
-		Use:   "add {person NAME | machine NAME | key | verifier NAME}",
-		Short: "Print an invitation, or a verifier's link",
+		Use:     "add {person NAME | machine NAME | key | verifier NAME}",
+		Short:   "Print an invitation, or a verifier's link",
+		Example: examples("countersign team add person NAME", "countersign team add machine laptop", "countersign team add verifier git-host"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			s, err := signIn(cmd.Context())
 			if err != nil {
@@ -72,8 +73,9 @@ func teamAddCommand() *cobra.Command {
 func teamConfirmCommand() *cobra.Command {
 	var admin bool
 	cmd := &cobra.Command{
-		Use:   "confirm [{person NAME | machine NAME | key} FINGERPRINT]",
-		Short: "List the keys that wait for your signature, or sign for one",
+		Use:     "confirm [{person NAME | machine NAME | key} FINGERPRINT]",
+		Short:   "List the keys that wait for your signature, or sign for one",
+		Example: examples("countersign team confirm", "countersign team confirm machine laptop FINGERPRINT"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			s, err := signIn(cmd.Context())
 			if err != nil {
@@ -137,8 +139,9 @@ func amend(ctx context.Context, s *team.Session, c approval.Change) error {
 
 func teamRevokeCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "revoke {person NAME | machine NAME | verifier NAME | key FINGERPRINT}",
-		Short: "Take someone or something out of the team",
+		Use:     "revoke {person NAME | machine NAME | verifier NAME | key FINGERPRINT}",
+		Short:   "Take someone or something out of the team",
+		Example: examples("countersign team revoke machine laptop"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			what, name := subject(args)
 			if name == "" || !slices.Contains([]string{"person", "machine", "verifier", "key"}, what) {

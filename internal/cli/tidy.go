@@ -29,7 +29,7 @@ type tidyFinding struct {
 }
 
 func tidyCommand() *cobra.Command {
-	var flags policyFlags
+	var output format
 	var write bool
 	cmd := &cobra.Command{
 		Use:   "tidy [DIR]",
@@ -39,9 +39,6 @@ It exits 1 if any finding is left, and 0 if none is.`,
 		Example: "  countersign tidy\n  countersign tidy --write",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := flags.validate(); err != nil {
-				return err
-			}
 			p, err := loadProject(append(args, ".")[0], false)
 			if err != nil {
 				return err
@@ -50,7 +47,7 @@ It exits 1 if any finding is left, and 0 if none is.`,
 			if err != nil {
 				return err
 			}
-			if flags.format == "json" {
+			if output.json() {
 				err = writeJSON(cmd.OutOrStdout(), struct {
 					Schema   int           `json:"schema"`
 					Findings []tidyFinding `json:"findings"`
@@ -64,7 +61,7 @@ It exits 1 if any finding is left, and 0 if none is.`,
 			return err
 		},
 	}
-	cmd.Flags().StringVar(&flags.format, "format", "text", "text or json")
+	output.addTo(cmd)
 	cmd.Flags().BoolVar(&write, "write", false, "remove the project's rules whose removal is shown to change no decision")
 	return cmd
 }

@@ -10,7 +10,12 @@ import (
 
 func uninstallCommand() *cobra.Command {
 	r := rewiring{remove: true}
-	cmd := &cobra.Command{Use: "uninstall", Short: "Take the gate out of the agent, and keep the ledger", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use:     "uninstall",
+		Short:   "Take the gate out of the agent, and keep the ledger",
+		Example: examples("countersign uninstall", "countersign uninstall --agent codex --dry-run"),
+		Args:    cobra.NoArgs,
+	}
 	r.addFlags(cmd)
 	r.agents.addTo(cmd, "all")
 	cmd.RunE = func(*cobra.Command, []string) error {

@@ -39,8 +39,9 @@ type verification struct {
 func verifyCommand() *cobra.Command {
 	var v verification
 	cmd := &cobra.Command{
-		Use:   "verify [OLD NEW REF]",
-		Short: "Accept an update to a protected branch only if two people signed for it",
+		Use:     "verify [OLD NEW REF]",
+		Short:   "Accept an update to a protected branch only if two people signed for it",
+		Example: examples("countersign verify --link-file /etc/countersign/verifier    # in hooks/pre-receive", `countersign verify --repo git@git.example.com:shop.git "$OLD" "$NEW" refs/heads/main`),
 		Long: "With no arguments, verify is a git pre-receive hook: it reads the updates from its input, and accepts each approval once.\n" +
 			"With arguments it checks one update and keeps nothing, as a CI step does.",
 		RunE: func(cmd *cobra.Command, args []string) error { return v.run(cmd.Context(), args) },
