@@ -10,7 +10,7 @@ import (
 	"countersign/internal/shell"
 )
 
-// Entries is a catalog file, or a user's additions to the catalog. docs/catalog.md is its manual.
+// Entries is a catalog file, or a user's additions to the catalog. docs/reference/catalog.md is its manual.
 type Entries struct {
 	Programs []Program         `toml:"program"`
 	Servers  []ServerEntry     `toml:"server"`
@@ -156,7 +156,7 @@ type Example struct {
 	texts func() []string
 }
 
-// Texts returns templates, in the form that docs/catalog.md describes.
+// Texts returns templates, in the form that docs/reference/catalog.md describes.
 func (e Example) Texts() []string { return e.texts() }
 
 // chosen turns the * of an `open` statement into the caller's choice.

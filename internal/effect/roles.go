@@ -10,7 +10,7 @@ import (
 	"countersign/internal/shell"
 )
 
-// roles lists what apply knows. docs/catalog.md says what each means.
+// roles lists what apply knows. docs/reference/catalog.md says what each means.
 const roles = `text read write append edit touch delete dir url from to remote repo data shell command remote-shell
 	remote-command env code script project package package-script make-target sql target untrusted secret service post
 	change discard irreversible policy unknown unresolved commit git-hook git-setting gate`

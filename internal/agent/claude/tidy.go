@@ -12,7 +12,7 @@ import (
 	"countersign/internal/shell"
 )
 
-// The names of findings. Each is an anchor in docs/tidy.md.
+// The names of findings. Each is an anchor in docs/reference/tidy.md.
 const (
 	duplicateRule    = "duplicate-rule"
 	coveredRule      = "covered-rule"
