@@ -94,7 +94,7 @@ func (b *Bridge) serve(ctx context.Context, listener net.Listener, from Network,
 				return
 			}
 			if far, err := from.Dial(service); err == nil {
-				meter.Relay(ctx, near, far, new(atomic.Int64), new(atomic.Int64))
+				meter.Relay(ctx, near, far)
 			}
 		}()
 	}

@@ -26,15 +26,12 @@ type Flow struct {
 
 // Add returns the hosts of both. They are two views of one run, so of two counts the larger stands.
 func (t Traffic) Add(more Traffic) Traffic {
-	t.Hosts = slices.Clone(t.Hosts)
-	for _, h := range more.Hosts {
-		i, found := slices.BinarySearchFunc(t.Hosts, h.Name, func(have Host, name string) int { return strings.Compare(have.Name, name) })
-		if !found {
-			t.Hosts = slices.Insert(t.Hosts, i, h)
-		}
-		have := &t.Hosts[i]
-		have.Reached, have.Blocked, have.Failed = max(have.Reached, h.Reached), max(have.Blocked, h.Blocked), max(have.Failed, h.Failed)
+	hosts := map[string]Host{}
+	for _, h := range slices.Concat(t.Hosts, more.Hosts) {
+		have := hosts[h.Name]
+		hosts[h.Name] = Host{h.Name, max(have.Reached, h.Reached), max(have.Blocked, h.Blocked), max(have.Failed, h.Failed)}
 	}
+	t.Hosts = slices.SortedFunc(maps.Values(hosts), func(a, b Host) int { return strings.Compare(a.Name, b.Name) })
 	if t.Unknown != "" && more.Unknown != "" {
 		t.Unknown += "; "
 	}

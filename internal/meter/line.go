@@ -2,10 +2,10 @@ package meter
 
 import (
 	"bytes"
-	"net/netip"
-	"strconv"
 	"strings"
 	"time"
+
+	"countersign/internal/boundary"
 )
 
 // request is one line of Squid's access log.
@@ -67,8 +67,10 @@ func native(line []byte) (r request, ok bool) {
 	status, okStatus := number(code)
 	_, okSize := number(f[4])
 	peer, _, okPeer := bytes.Cut(f[8], []byte("/"))
-	// Anything after the type is another line run into this one, unless it is the bracketed headers.
-	complete := len(f[9]) > 0 && (len(line) == 0 || line[0] == '[')
+	// Anything after the type is another line run into this one, unless it is the two bracketed
+	// lists of headers, in which Squid escapes brackets.
+	headers := bytes.HasPrefix(line, []byte("[")) && bytes.HasSuffix(line, []byte("]")) && bytes.Count(line, []byte("[")) == 2
+	complete := len(f[9]) > 0 && (len(line) == 0 || headers)
 	ok = okSeconds && len(whole) >= 9 && len(whole) <= 10 && okMillis && len(fraction) == 3 && okDuration && okStatus && okSize && okPeer && complete
 	return request{ended: seconds*1000 + millis, method: f[5], url: f[6], result: result, status: int(status), peer: peer}, ok
 }
@@ -103,47 +105,33 @@ func (p *parser) common(line []byte) (r request, ok bool) {
 	status, okStatus := number(code)
 	_, okSize := number(size)
 	r.status = int(status)
-	last := bytes.LastIndexByte(rest, ' ') + 1
-	if rest = rest[last:]; !bytes.HasSuffix(rest, []byte(`"`)) {
-		r.result, r.peer, _ = bytes.Cut(rest, []byte(":"))
+	if bytes.HasPrefix(rest, []byte(`"`)) {
+		rest = bytes.TrimLeft(rest[bytes.LastIndexByte(rest, '"')+1:], " ")
 	}
-	return r, okStatus && (okSize || string(size) == "-") && bytes.HasSuffix(version, []byte(`"`))
+	r.result, r.peer, _ = bytes.Cut(rest, []byte(":"))
+	complete := bytes.HasSuffix(version, []byte(`"`)) && !bytes.ContainsRune(rest, ' ')
+	return r, okStatus && (okSize || string(size) == "-") && complete
 }
 
 // host returns where the request went, or "" if it named nowhere. It isn't ok if that can't be read.
 func (r request) host() (host string, ok bool) {
-	address := string(r.url)
-	if address == "-" || strings.HasPrefix(address, "error:") && string(r.method) != "CONNECT" || strings.HasPrefix(address, "cache_object:") {
-		return "", true
+	switch address := string(r.url); {
+	case address == "-" || strings.HasPrefix(address, "error:") && string(r.method) != "CONNECT" || strings.HasPrefix(address, "cache_object:"):
+		return "", !r.forwarded()
+	case strings.HasPrefix(address, "/") || address == "*": // asked of Squid itself, which refuses it
+		return "", !r.forwarded() && r.status >= 400
+	default:
+		host = boundary.Host(address)
+		return host, host != "" && len(host) <= maxLoggedHost
 	}
-	if strings.HasPrefix(address, "/") || address == "*" { // asked of Squid itself, which refuses it
-		return "", r.status >= 400
-	}
-	if scheme, rest, found := strings.Cut(address, "://"); found && !strings.ContainsAny(scheme, "/?#@") {
-		address = rest
-	}
-	if end := strings.IndexAny(address, "/?#"); end >= 0 {
-		address = address[:end]
-	}
-	address = address[strings.LastIndexByte(address, '@')+1:]
-	if inner, found := strings.CutPrefix(address, "["); found {
-		address, _, _ = strings.Cut(inner, "]")
-	} else if _, err := netip.ParseAddr(address); err != nil {
-		var port string
-		if address, port, found = strings.Cut(address, ":"); found && port != "" {
-			if _, err := strconv.Atoi(port); err != nil {
-				return "", false
-			}
-		}
-	}
-	host = strings.TrimSuffix(strings.ToLower(address), ".")
-	return host, host != "" && len(host) <= 1024
 }
+
+// forwarded reports whether Squid says that it passed the request on.
+func (r request) forwarded() bool { return len(r.peer) > 0 && !bytes.HasSuffix(r.peer, []byte("NONE")) }
 
 // count adds the request to host. An error that the server itself sent shows that it was reached.
 func (r request) count(host *Host) {
-	forwarded := len(r.peer) > 0 && !bytes.HasSuffix(r.peer, []byte("NONE"))
-	switch {
+	switch forwarded := r.forwarded(); {
 	case bytes.Contains(r.result, []byte("DENIED")) && !forwarded:
 		host.Blocked++
 	case r.status == 503 || !forwarded && (r.status == 0 || r.status >= 500 || r.status >= 400 && bytes.HasPrefix(r.result, []byte("NONE"))):

@@ -1,6 +1,7 @@
 package meter
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/subtle"
@@ -18,6 +19,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"countersign/internal/boundary"
 )
 
 const (
@@ -28,6 +31,8 @@ const (
 	maxHostName = 253
 )
 
+var errTooManyHosts = errors.New("this run has asked for too many hosts; start another")
+
 // Target is where a client wants to go. Host is in lower case, with no brackets or final dot.
 type Target struct {
 	Host string
@@ -36,7 +41,7 @@ type Target struct {
 
 func (t Target) String() string { return net.JoinHostPort(t.Host, strconv.Itoa(int(t.Port))) }
 
-// Proxy is an HTTP and CONNECT proxy that counts what passes, and looks inside no tunnel.
+// Proxy is an HTTP and CONNECT proxy that counts what passes, and decrypts nothing.
 // Set its fields before Serve. Only Admit is required.
 type Proxy struct {
 	// Admit returns why a target is refused, or nil. It may hold the request, and it comes before any
@@ -110,7 +115,7 @@ func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
 	}
 	t := p.tallies.of(target.Host)
 	if t == nil {
-		http.Error(w, "countersign: this run has asked for too many hosts; start another", http.StatusServiceUnavailable)
+		http.Error(w, "countersign: "+errTooManyHosts.Error(), http.StatusServiceUnavailable)
 		return
 	}
 	if err := p.Admit(p.life, target); err != nil {
@@ -152,11 +157,14 @@ func targetOf(r *http.Request) (Target, bool) {
 		t.Host = addr.Unmap().String()
 		return t, addr.Zone() == ""
 	}
-	odd := strings.ContainsFunc(t.Host, func(c rune) bool {
+	return Target{strings.ToLower(t.Host), t.Port}, plainName(t.Host)
+}
+
+func plainName(host string) bool {
+	odd := strings.ContainsFunc(host, func(c rune) bool {
 		return (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') && (c < '0' || c > '9') && c != '-' && c != '_' && c != '.'
 	})
-	t.Host = strings.ToLower(t.Host)
-	return t, !odd && len(t.Host) <= maxHostName && !strings.Contains("."+t.Host+".", "..")
+	return !odd && len(host) <= maxHostName && !strings.Contains("."+host+".", "..")
 }
 
 func usualPort(u *url.URL) string {
@@ -198,15 +206,35 @@ func (p *Proxy) tunnel(w http.ResponseWriter, target Target, t *tally) {
 	}
 	t.open.Add(1)
 	p.count(&t.host.Reached)
-	early, _ := buffered.Peek(buffered.Reader.Buffered()) // sent without waiting for our answer
-	t.sent.Add(int64(len(early)))
+	// What the client sent without waiting for our answer comes first.
+	early, _ := buffered.Peek(buffered.Reader.Buffered())
+	unread := bytes.NewBuffer(bytes.Clone(early))
 	_, _ = io.WriteString(near, "HTTP/1.1 200 Connection established\r\n\r\n") // the relay meets any error again
-	if len(early) > 0 {
-		_, _ = far.Write(early)
-	}
-	Relay(p.life, near, far, &t.sent, &t.received)
+	relay(p.life, near, far, &t.sent, &t.received, func() ([]byte, error) {
+		taken, name, err := serverName(io.MultiReader(unread, near))
+		if err != nil {
+			p.count(&t.host.Blocked)
+		} else if name != "" && name != target.Host && !boundary.Loopback(target.Host) {
+			err = p.admitBehind(Target{name, target.Port})
+		}
+		return append(taken, unread.Bytes()...), err
+	})
 	t.open.Add(-1)
 	p.clients.Add(-1)
+}
+
+// admitBehind judges a host that a tunnel to another asks for, as if it had been asked for openly.
+func (p *Proxy) admitBehind(target Target) error {
+	t := p.tallies.of(target.Host)
+	if t == nil {
+		return errTooManyHosts
+	}
+	if err := p.Admit(p.life, target); err != nil {
+		p.count(&t.host.Blocked)
+		return err
+	}
+	p.count(&t.host.Reached)
+	return nil
 }
 
 // forward passes on one plain request, over a connection of its own, so that its bytes are its host's.

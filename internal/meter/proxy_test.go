@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -130,6 +131,92 @@ func TestEarlyBytesAndHalfClose(t *testing.T) {
 	_ = conn.CloseWrite()
 	if got, _ := io.ReadAll(conn); !strings.HasSuffix(string(got), "\r\n\r\nearly") {
 		t.Errorf("got %q", got)
+	}
+}
+
+// TestHostBehindAnother has a tunnel to a listed host ask, in its TLS hello, for a neighbour at that address.
+func TestHostBehindAnother(t *testing.T) {
+	evil := helloFor("evil.test")
+	for what, c := range map[string]struct {
+		hello []byte
+		hosts string
+	}{
+		"its own name":        {helloFor("Listed.test"), "[{listed.test 1 0 0}]"},
+		"no name":             {helloFor(""), "[{listed.test 1 0 0}]"},
+		"another listed name": {helloFor("www.listed.test"), "[{listed.test 1 0 0} {www.listed.test 1 0 0}]"},
+		"a stranger":          {evil, "[{evil.test 0 1 0} {listed.test 1 0 0}]"},
+		"in small records":    {inRecords(evil, 7), "[{evil.test 0 1 0} {listed.test 1 0 0}]"},
+		"after a warning":     {append([]byte{21, 3, 1, 0, 2, 1, 90}, evil...), "[{evil.test 0 1 0} {listed.test 1 0 0}]"},
+		"an odd name":         {helloFor("a b.test"), "[{listed.test 1 1 0}]"},
+		"past the limit":      {inRecords(append([]byte{0, 0, 0, 0, 0, 1, 0, 0xff, 0xff}, make([]byte, maxHello)...), 1000), "[{listed.test 1 1 0}]"},
+	} {
+		s := newStubbed(t, "192.0.2.1", func(p *Proxy) {
+			p.Admit = func(_ context.Context, target Target) error {
+				if !strings.HasSuffix(target.Host, "listed.test") {
+					return errors.New("not signed")
+				}
+				return nil
+			}
+		})
+		conn, err := s.connect(t, "listed.test:443")
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, _ = conn.Write(c.hello)
+		_ = conn.CloseWrite()
+		echo, _ := io.ReadAll(conn)
+		if hosts, open := fmt.Sprint(s.Traffic().Hosts), !strings.Contains(c.hosts, "1 0} ") && !strings.Contains(c.hosts, "1 1"); hosts != c.hosts || open != bytes.Equal(echo, c.hello) || !open && len(echo) > 0 {
+			t.Errorf("%s: hosts %s, and %d bytes passed", what, hosts, len(echo))
+		}
+	}
+}
+
+func TestHostsAreBounded(t *testing.T) {
+	s := newStubbed(t, "192.0.2.1", nil)
+	for i := range maxTallied {
+		s.tallies.of(fmt.Sprintf("h%d.test", i))
+	}
+	if _, err := s.connect(t, "one-more.test:1"); !strings.Contains(fmt.Sprint(err), "too many hosts") || s.history() != "" {
+		t.Error(err, s.history())
+	}
+	if _, err := s.connect(t, "h0.test:1"); err != nil {
+		t.Error("a host that is counted already:", err)
+	}
+}
+
+// pipes is a listener whose connections are in memory, so that a test's clock can be a pretended one.
+type pipes chan net.Conn
+
+func (l pipes) Accept() (net.Conn, error) {
+	if conn, ok := <-l; ok {
+		return conn, nil
+	}
+	return nil, net.ErrClosed
+}
+func (l pipes) Close() error { close(l); return nil }
+func (pipes) Addr() net.Addr { return &net.TCPAddr{} }
+
+func TestSilenceIsCutOff(t *testing.T) {
+	for request, limit := range map[string]time.Duration{
+		"CONNECT a.test:1 HTTP/1.1\r\n":        headerWait,
+		"GET / HTTP/1.1\r\nHost: a\r\n\r\n":    idleWait,
+		"CONNECT 192.0.2.1:1 HTTP/1.0\r\n\r\n": dialWait,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			p, listener := &Proxy{
+				Admit: func(context.Context, Target) error { return nil },
+				Dial:  func(ctx context.Context, _ netip.AddrPort) (net.Conn, error) { <-ctx.Done(); return nil, ctx.Err() },
+			}, make(pipes)
+			go p.Serve(listener) //nolint:errcheck // the client would wait
+			defer p.Close()
+			ours, theirs := net.Pipe()
+			listener <- theirs
+			began := time.Now()
+			_, _ = io.WriteString(ours, request)
+			if _, _ = io.ReadAll(ours); time.Since(began) != limit {
+				t.Errorf("%q was cut off after %s", request, time.Since(began))
+			}
+		})
 	}
 }
 

@@ -15,8 +15,14 @@ var buffers = sync.Pool{New: func() any { return new(buffer) }}
 type buffer [128 << 10]byte
 
 // Relay copies each way between two connections, and closes them when both ways have ended, one has
-// failed or ctx ends. It counts bytes as they pass.
-func Relay(ctx context.Context, near, far net.Conn, sent, received *atomic.Int64) {
+// failed or ctx ends.
+func Relay(ctx context.Context, near, far net.Conn) {
+	relay(ctx, near, far, new(atomic.Int64), new(atomic.Int64), func() ([]byte, error) { return nil, nil })
+}
+
+// relay counts bytes as they pass. The first to go to far are those that opening returns, and none do
+// if it fails. Far may speak meanwhile.
+func relay(ctx context.Context, near, far net.Conn, sent, received *atomic.Int64, opening func() ([]byte, error)) {
 	cut := func() {
 		near.Close()
 		far.Close()
@@ -31,9 +37,18 @@ func Relay(ctx context.Context, near, far net.Conn, sent, received *atomic.Int64
 		}
 	}
 	var other sync.WaitGroup
+	defer other.Wait()
 	other.Go(func() { way(near, far, received) })
+	first, err := opening()
+	if err == nil && len(first) > 0 {
+		sent.Add(int64(len(first)))
+		_, err = far.Write(first)
+	}
+	if err != nil {
+		cut()
+		return
+	}
 	way(far, near, sent)
-	other.Wait()
 }
 
 func pump(to io.Writer, from net.Conn, count *atomic.Int64) error {

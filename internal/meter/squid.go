@@ -20,9 +20,10 @@ const (
 	// lines, and clocks are stepped.
 	disorder = 5 * 60 * 1000 // ms
 	// tail is how much of a log's end is always read, whatever its times say.
-	tail     = 256 << 10
-	maxLine  = 128 << 10 // Squid's own limit on a URL is 8 KB
-	maxHosts = 50_000
+	tail          = 256 << 10
+	maxLine       = 128 << 10 // Squid's own limit on a URL is 8 KB
+	maxHosts      = 50_000
+	maxLoggedHost = 1024
 )
 
 // ReadSquid returns the hosts of the requests that ended at or after since, from Squid's access log
@@ -193,7 +194,8 @@ func (r *reader) seek(file io.ReaderAt, size int64) (start int64) {
 }
 
 func (r *reader) scan(lines *bufio.Reader, name string) {
-	unread, parsed := 0, false // lines that weren't understood, and that may belong to the run
+	unread := 0 // lines that weren't understood, and that may belong to the run
+	parsed, inRun := false, false
 	for {
 		line, err := lines.ReadSlice('\n')
 		long := errors.Is(err, bufio.ErrBufferFull)
@@ -203,8 +205,8 @@ func (r *reader) scan(lines *bufio.Reader, name string) {
 		if line = trim(line); len(line) > 0 || long {
 			switch request, ok := r.parse(line); {
 			case ok && !long:
-				parsed = true
-				if request.ended < r.since-disorder {
+				// Damage is old if an early line follows it, but not once the run's own lines have begun.
+				if parsed, inRun = true, inRun || request.ended >= r.since; !inRun && request.ended < r.since-disorder {
 					unread = 0
 				}
 				if !r.add(request) {

@@ -83,6 +83,7 @@ func TestReadSquid(t *testing.T) {
 			"long run":               {map[string]string{"": history + a + strings.Repeat(b, 20_000)}, "a.test b.test", ""},
 			"one line from the past": {map[string]string{"": history + a + strings.Repeat(b+old, 20_000)}, "a.test b.test", ""},
 			"old damage":             {map[string]string{"": "junk\n" + old + a}, "a.test", ""},
+			"damage, then the past":  {map[string]string{"": old + a + "junk\n" + old}, "a.test", "can't be read"},
 			"rotated by Squid":       {map[string]string{"": "", ".0": b, ".1": old + a}, "a.test b.test", ""},
 			"rotated and gzipped":    {map[string]string{"": b, ".1": a, ".2.gz": zipped(old + line(1, "c.test"))}, "a.test b.test c.test", ""},
 			"rotated by date":        {map[string]string{"": b, "-20260921.gz": zipped(old + a), "-20260920": old}, "a.test b.test", ""},
@@ -123,6 +124,17 @@ func TestHostsAndOutcomes(t *testing.T) {
 	got := read(t, map[string]string{"": log})
 	if want := "[{192.0.2.7 1 0 0} {2001:db8::1 1 0 0} {a.test 1 1 1}]"; fmt.Sprint(got.Hosts) != want || got.Unknown != "" {
 		t.Errorf("got %v, want %s", got, want)
+	}
+}
+
+func TestLoggedHostsAreBounded(t *testing.T) {
+	var log strings.Builder
+	log.WriteString(nativeLine(-9000, "old.test"))
+	for i := range maxHosts + 1 {
+		log.WriteString(nativeLine(1, fmt.Sprintf("h%d.test", i)))
+	}
+	if r := scanned(log.String()); len(r.hosts) != maxHosts || !strings.Contains(r.unknown, "more than 50000 hosts") {
+		t.Error(len(r.hosts), r.unknown)
 	}
 }
 
