@@ -106,14 +106,6 @@ func surroundings() (s agent.Surroundings) {
 	return s
 }
 
-// agentsSealed returns every agent's files that a confined run, started in dir within root, can't write.
-func agentsSealed(dir, root string) (paths []string) {
-	for _, a := range agents() {
-		paths = slices.Concat(paths, a.Sealed(dir), a.Sealed(root))
-	}
-	return paths
-}
-
 // uncheckedPolicies returns the configuration in dir of the agents whose policies check doesn't model.
 func uncheckedPolicies(dir string) (sources []policy.Source) {
 	for _, a := range agents()[1:] {

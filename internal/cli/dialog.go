@@ -16,6 +16,7 @@ import (
 
 	"countersign/internal/agent"
 	"countersign/internal/gate"
+	"countersign/internal/run"
 	"countersign/internal/supervise"
 )
 
@@ -31,7 +32,7 @@ func dialogCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if supervise.Confined() {
-				return dialogFromInside()
+				return run.HandOverDialog()
 			}
 			if supervise.Current() == "" { // a run's supervisor does
 				defer watchTeam(cmd.Context())()

@@ -21,6 +21,7 @@ import (
 	"countersign/internal/boundary"
 	"countersign/internal/effect"
 	"countersign/internal/gate"
+	"countersign/internal/run"
 	"countersign/internal/safe"
 	"countersign/internal/supervise"
 )
@@ -88,7 +89,7 @@ func (x execution) run(ctx context.Context) error {
 	var d gate.Decision
 	var held *gate.Held
 	if supervise.Confined() {
-		d = askOutside(question{Argv: x.argv, Dir: dir})
+		d = askOutside(run.Question{Argv: x.argv, Dir: dir})
 	} else {
 		ctx, stop := interruptible(ctx)
 		if d, held = openGate().Examine(call); held != nil {

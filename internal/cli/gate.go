@@ -10,6 +10,7 @@ import (
 	"countersign/internal/effect"
 	"countersign/internal/gate"
 	"countersign/internal/meter"
+	"countersign/internal/run"
 )
 
 // openGate returns this user's gate.
@@ -34,13 +35,13 @@ func (p *project) scene(call effect.Call, since time.Time) gate.Scene {
 		Label: p.labeller.Label(call), Boundary: p.boundary, Tiers: p.config.Gate.Tiers,
 		Traffic: func(began time.Time) meter.Traffic {
 			if p.config.Gate.ProxyLog == "" {
-				return metered(meter.Traffic{})
+				return run.Metered(meter.Traffic{})
 			}
 			traffic, err := meter.ReadSquid(p.config.Gate.ProxyLog, cmp.Or(since, began))
 			if err != nil {
 				traffic.Unknown = err.Error()
 			}
-			return metered(traffic)
+			return run.Metered(traffic)
 		},
 	}
 }

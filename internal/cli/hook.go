@@ -15,6 +15,7 @@ import (
 	"countersign/internal/effect"
 	"countersign/internal/gate"
 	"countersign/internal/ledger"
+	"countersign/internal/run"
 	"countersign/internal/supervise"
 )
 
@@ -57,7 +58,7 @@ func hookCommand() *cobra.Command {
 		k.malformed, k.around = cmp.Or(unread, k.malformed), k.client.Surroundings()
 		k.around.Project = cmp.Or(project, k.around.Project)
 		if supervise.Confined() {
-			return k.answer(askOutside(question{Hook: input, Agent: named.String(), Timeout: k.timeout, Width: k.around.Width}))
+			return k.answer(askOutside(run.Question{Hook: input, Agent: named.String(), Timeout: k.timeout, Width: k.around.Width}))
 		}
 		return k.answer(k.decide(context.Background(), openGate()))
 	}

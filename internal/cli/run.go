@@ -1,89 +1,101 @@
 package cli
 
 import (
+	"cmp"
+	"context"
 	"errors"
-	"time"
+	"io"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
-	"countersign/internal/config"
+	"countersign/internal/agent"
 	"countersign/internal/confine"
 	"countersign/internal/gate"
-	"countersign/internal/ledger"
-	"countersign/internal/meter"
+	"countersign/internal/run"
 	"countersign/internal/safe"
 	"countersign/internal/supervise"
 )
 
-// runFailed is the exit code when run itself fails, as it is for env and timeout.
-const runFailed = 125
-
-// runOptions are the flags of run.
-type runOptions struct {
-	unconfined, mustConfine bool
-	agent                   agentFlag
-	role                    string // set for the processes that a run starts for itself
-}
-
 func runCommand() *cobra.Command {
-	var o runOptions
+	var o run.Options
+	var named agentFlag
+	var role string
 	cmd := &cobra.Command{
 		Use:     "run [flags] -- COMMAND [ARG...]",
 		Short:   "Run an agent behind a proxy that it can't go round",
 		Example: examples("countersign run -- claude", `countersign run --confine -- claude -p "fix the failing test"`),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch {
-			case o.role != "":
-				return playRole(o.role, args)
+			case role != "":
+				return run.Play(role, args, run.Judge{Gate: openGate(), Decide: decideForRun, Dialog: dialogForRun})
 			case len(args) == 0:
 				return errors.New("run needs a command, as in: countersign run -- claude")
 			}
-			return superviseRun(cmd.Context(), o, args)
+			o.Argv, o.Agent = args, cmp.Or(named.one(), agentNamed(filepath.Base(args[0])))
+			return superviseRun(cmd.Context(), o)
 		},
 	}
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
-	flags.BoolVar(&o.unconfined, "no-confine", false, "use the proxy and the gate, without confinement")
-	flags.BoolVar(&o.mustConfine, "confine", false, "fail if the run can't be confined")
-	o.agent.addTo(cmd, "the command's name")
-	flags.StringVar(&o.role, "as", "", "")
+	flags.BoolVar(&o.Unconfined, "no-confine", false, "use the proxy and the gate, without confinement")
+	flags.BoolVar(&o.MustConfine, "confine", false, "fail if the run can't be confined")
+	named.addTo(cmd, "the command's name")
+	flags.StringVar(&role, "as", "", "")
 	_ = flags.MarkHidden("as") // it exists
 	cmd.MarkFlagsMutuallyExclusive("confine", "no-confine")
 	return cmd
 }
 
-// metered adds what the proxy of this process's run has counted, if it is in one, to another proxy's log.
-func metered(logged meter.Traffic) meter.Traffic {
-	name := supervise.Current()
-	if name == "" {
-		return logged
+func superviseRun(ctx context.Context, o run.Options) error {
+	p, err := openProject(".")
+	if err != nil {
+		return exitError{run.Failed, err}
 	}
-	traffic, err := supervise.Named(config.StateDir(), name).Traffic().Load()
-	if err != nil || traffic.Source == "" {
-		traffic.Unknown = "the proxy of this run has ended"
+	if o.Self, err = selfPath(); err != nil {
+		return exitError{run.Failed, err}
 	}
-	return traffic.Add(logged)
+	o.Project, o.Wait = run.Project{Dir: p.dir, Config: p.config, Boundary: p.boundary}, cmp.Or(p.config.Gate.Wait.Duration, hookWait)
+	o.Text, o.Agents, o.Gate, o.Beside = shellText(o.Argv), agents(), openGate(), watchTeam
+	code, err := run.Supervise(ctx, o)
+	return exitError{code, err}
 }
 
-// question is what confined code may ask of the gate outside. Nothing in it is trusted.
-type question struct {
-	Hook    []byte        `json:"hook,omitempty"`  // a hook's input
-	Agent   string        `json:"agent,omitempty"` // and its flags
-	Timeout time.Duration `json:"timeout,omitempty"`
-	Argv    []string      `json:"argv,omitempty"` // or what exec is to run
-	Dir     string        `json:"dir,omitempty"`
-	Width   int           `json:"width,omitempty"`
+// askOutside is how hook and exec decide in a confined run. It gives up before the agent would.
+func askOutside(q run.Question) gate.Decision {
+	return run.Ask(q, hookStart+hookWait+hookGrace+2*hookLast)
 }
 
-// told returns as much of a decision as its message needs. The record, with its answers, stays outside.
-func told(d gate.Decision) (out gate.Decision) {
-	out.Outcome, out.Note, out.Why, out.By, out.Second = d.Outcome, d.Note, d.Why, d.By, d.Second
-	return out
+// decideForRun is the other end of askOutside.
+func decideForRun(ctx context.Context, q run.Question, around agent.Surroundings) gate.Decision {
+	g := openGate()
+	if q.Argv == nil {
+		k := hooking{around: around, timeout: q.Timeout}
+		k.read(q.Hook, agentNamed(q.Agent))
+		return k.decide(ctx, g)
+	}
+	d, err := guarded(hookWait+hookGrace, func() (gate.Decision, error) {
+		if len(q.Argv) == 0 || !filepath.IsAbs(q.Dir) {
+			return gate.Decision{}, errors.New("exec needs a command and a folder")
+		}
+		call, wait, err := execution{argv: q.Argv}.prepare(q.Dir, around)
+		if err != nil {
+			return gate.Decision{}, err
+		}
+		d, held := g.Examine(call)
+		if held != nil {
+			d = challenge(ctx, held, nil, min(wait, hookWait))
+		}
+		return d, nil
+	})
+	if err != nil {
+		return g.Fail(&gate.Call{Source: gate.Exec, Run: around.Run}, err)
+	}
+	return d
 }
 
-// failed is the decision for a call that never reached the gate.
-func failed(err error) gate.Decision {
-	return gate.Decision{Entry: ledger.Entry{Outcome: ledger.Failed, Note: err.Error()}, Err: err}
+func dialogForRun(in io.Reader, out io.Writer, agentPID int, name string) error {
+	return serveDialog(in, out, agentPID, name, nil)
 }
 
 // confinementOffer says what run would add, on this machine, to the promise of a hook alone.

@@ -8,6 +8,7 @@ import (
 
 	"countersign/internal/config"
 	"countersign/internal/gate"
+	"countersign/internal/run"
 	"countersign/internal/safe"
 	"countersign/internal/team"
 )
@@ -47,7 +48,9 @@ func watchTeam(ctx context.Context) (end func()) {
 }
 
 func obeyStop(s team.Stop) {
-	if err := stopRun(s.Run, safe.Line(s.By)); err != nil {
+	if h, err := run.Halt(openGate(), s.Run, safe.Line(s.By)); err != nil {
 		fmt.Fprintln(os.Stderr, "countersign:", err)
+	} else if len(h.Unreached) > 0 {
+		fmt.Fprint(os.Stderr, "countersign: ", h)
 	}
 }

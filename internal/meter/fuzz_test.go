@@ -63,7 +63,7 @@ func FuzzLogLine(f *testing.F) {
 		f.Add(strings.Replace(line(5, "a.test"), "a.test:443", "-", 1))
 	}
 	f.Fuzz(func(t *testing.T, line string) {
-		if line, _, _ = strings.Cut(line, "\n"); len(trim([]byte(line))) == 0 {
+		if line, _, _ = strings.Cut(line, "\n"); strings.TrimSpace(line) == "" {
 			return
 		}
 		r := scanned(nativeLine(-9000, "old.test") + nativeLine(1, "first.test") + line + "\n" + nativeLine(-9000, "old.test"))
@@ -71,7 +71,7 @@ func FuzzLogLine(f *testing.F) {
 		for _, host := range r.hosts {
 			counted += host.Count()
 		}
-		request, ok := new(parser).parse(trim([]byte(line)))
+		request, ok := new(parser).parse(bytes.TrimSpace([]byte(line)))
 		nowhere := !request.forwarded() && slices.ContainsFunc([]string{"-", "/", "*", "error:", "cache_object:"}, func(start string) bool {
 			return strings.HasPrefix(string(request.url), start)
 		})

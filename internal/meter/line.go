@@ -41,11 +41,6 @@ func number(text []byte) (n int64, ok bool) {
 	return n, len(text) > 0 && len(text) < 16
 }
 
-// trim removes what an editor or another system may have put around a line.
-func trim(line []byte) []byte {
-	return bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff")))
-}
-
 func (p *parser) parse(line []byte) (request, bool) {
 	if r, ok := native(line); ok {
 		return r, true

@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"countersign/internal/textfile"
 )
 
 const (
@@ -153,19 +155,20 @@ func (r *reader) doubt(format string, args ...any) {
 
 func (r *reader) file(file *os.File) {
 	name := filepath.Base(file.Name())
-	lines := bufio.NewReaderSize(file, maxLine)
-	if magic, _ := lines.Peek(2); string(magic) == "\x1f\x8b" {
-		unzipped, err := gzip.NewReader(lines)
+	raw := bufio.NewReader(file)
+	var log io.Reader = raw
+	if magic, _ := raw.Peek(2); string(magic) == "\x1f\x8b" {
+		unzipped, err := gzip.NewReader(raw)
 		if err != nil {
 			r.doubt("%s is damaged", name)
 			return
 		}
-		lines = bufio.NewReaderSize(unzipped, maxLine)
+		log = unzipped
 	} else if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && !r.peek {
 		start := r.seek(file, info.Size())
-		lines.Reset(io.NewSectionReader(file, start, info.Size()-start))
+		log = io.NewSectionReader(file, start, info.Size()-start)
 	}
-	r.scan(lines, name)
+	r.scan(bufio.NewReaderSize(textfile.NewReader(log), maxLine), name)
 }
 
 // seek returns the start of a line that is well before the run, or 0.
@@ -178,7 +181,7 @@ func (r *reader) seek(file io.ReaderAt, size int64) (start int64) {
 		first := bytes.IndexByte(block[:n], '\n') + 1
 		early := false
 		for line := range bytes.Lines(block[first:max(first, bytes.LastIndexByte(block[:n], '\n'))]) {
-			if request, ok := r.parse(trim(line)); ok {
+			if request, ok := r.parse(bytes.TrimSpace(line)); ok {
 				if early = request.ended < r.since-disorder; !early {
 					break
 				}
@@ -202,7 +205,7 @@ func (r *reader) scan(lines *bufio.Reader, name string) {
 		for errors.Is(err, bufio.ErrBufferFull) {
 			_, err = lines.ReadSlice('\n')
 		}
-		if line = trim(line); len(line) > 0 || long {
+		if line = bytes.TrimSpace(line); len(line) > 0 || long {
 			switch request, ok := r.parse(line); {
 			case ok && !long:
 				// Damage is old if an early line follows it, but not once the run's own lines have begun.

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"golang.org/x/text/encoding/unicode"
 )
 
 const start = 1790000000
@@ -40,6 +42,11 @@ func zipped(text string) string {
 	fmt.Fprint(w, text)
 	w.Close()
 	return out.String()
+}
+
+func wide(text string) string {
+	out, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(text, "\n", "\r\n"))
+	return out
 }
 
 // read writes access.log with each suffix, and reads them back.
@@ -77,6 +84,7 @@ func TestReadSquid(t *testing.T) {
 			"quiet run":              {map[string]string{"": old}, "", ""},
 			"began before the run":   {map[string]string{"": old + line(-1, "early.test") + line(0, "a.test")}, "a.test", ""},
 			"saved on Windows":       {map[string]string{"": "\ufeff" + strings.ReplaceAll(old+"\n"+a, "\n", "\r\n")}, "a.test", ""},
+			"saved by PowerShell":    {map[string]string{"": wide(strings.Repeat(old, 3000) + a)}, "a.test", ""},
 			"no final newline":       {map[string]string{"": old + strings.TrimSpace(a)}, "a.test", ""},
 			"mixed formats":          {map[string]string{"": history + nativeLine(1, "a.test") + commonLine(2, "b.test", "")}, "a.test b.test", ""},
 			"out of order":           {map[string]string{"": history + a + strings.Repeat(line(-60, "late.test"), 20_000) + b}, "a.test b.test", ""},

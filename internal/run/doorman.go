@@ -1,13 +1,11 @@
 //go:build unix
 
-package cli
+package run
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -26,9 +24,8 @@ import (
 // doorman says which hosts a run's proxy may contact. It goes by the project as that was at the
 // start, since the run can change it.
 type doorman struct {
+	Options
 	run        string
-	gate       *gate.Gate
-	project    *project
 	model      boundary.Hosts
 	registries func() boundary.Hosts // slow at first
 	closed     func(port uint16) bool
@@ -56,10 +53,10 @@ func (d *doorman) admit(ctx context.Context, t meter.Target) error {
 	if a == nil {
 		a = &admission{}
 		a.decide = sync.OnceValue(func() error {
-			listed := d.project.boundary.Listed(t.Host)
+			listed := d.Boundary.Listed(t.Host)
 			expected := !listed && (d.model.Covers(t.Host) || d.registries().Covers(t.Host))
 			var err error
-			if !listed && !expected && !d.gate.Opened(d.run, t.Host) {
+			if !listed && !expected && !d.Gate.Opened(d.run, t.Host) {
 				err = d.hold(ctx, t)
 			}
 			d.mu.Lock()
@@ -77,22 +74,21 @@ func (d *doorman) admit(ctx context.Context, t meter.Target) error {
 
 // hold puts a host to the gate as a call of its own.
 func (d *doorman) hold(ctx context.Context, t meter.Target) error {
-	p := d.project
 	// The hosts are taken once, so that a request to another doesn't void the approval of this one.
 	// Its own count is left out, so that a refusal is recognised when the request comes again.
 	traffic := d.traffic()
 	traffic.Hosts = slices.DeleteFunc(traffic.Hosts, func(h meter.Host) bool { return h.Name == t.Host })
 	scene := gate.Scene{
-		Label: effect.Label{Effects: []effect.Effect{{Kind: effect.Send, Target: t.Host}}}, Boundary: p.boundary, Tiers: p.config.Gate.Tiers,
+		Label: effect.Label{Effects: []effect.Effect{{Kind: effect.Send, Target: t.Host}}}, Boundary: d.Boundary, Tiers: d.Config.Gate.Tiers,
 		Traffic: func(time.Time) meter.Traffic { return traffic },
 	}
-	decision, held := d.gate.Examine(&gate.Call{
-		Call:   effect.Call{Action: effect.Fetch, Tool: "connect to", URL: t.String(), Dir: p.dir},
-		Source: "proxy", Name: "connect", Run: d.run, Width: terminalWidth(), Watch: p.config.Gate.Watch,
+	decision, held := d.Gate.Examine(&gate.Call{
+		Call:   effect.Call{Action: effect.Fetch, Tool: "connect to", URL: t.String(), Dir: d.Dir},
+		Source: "proxy", Name: "connect", Run: d.run, Width: terminalWidth(), Watch: d.Config.Gate.Watch,
 		Scene: scene, Again: func() (gate.Scene, error) { return scene, nil },
 	})
 	if held != nil {
-		decision = held.Wait(ctx, cmp.Or(p.config.Gate.Wait.Duration, hookWait), nil)
+		decision = held.Wait(ctx, d.Wait, nil)
 	}
 	if !decision.Outcome.Ran() {
 		return errors.New(decision.ForAgent())
@@ -106,14 +102,14 @@ func (d *doorman) private(t meter.Target, addr netip.Addr) bool {
 	if boundary.Loopback(addr.String()) && d.closed(t.Port) {
 		return false
 	}
-	return d.model.Covers(t.Host) || boundary.Hosts(d.project.boundary.Declared.Hosts).Covers(addr.String()) || d.gate.Opened(d.run, addr.String())
+	return d.model.Covers(t.Host) || boundary.Hosts(d.Boundary.Declared.Hosts).Covers(addr.String()) || d.Gate.Opened(d.run, addr.String())
 }
 
 // mark says which hosts were opened without being listed or signed for.
 func (d *doorman) mark(traffic meter.Traffic) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for name, flow := range maps.All(traffic.Flows) {
+	for name, flow := range traffic.Flows {
 		if a := d.hosts[name]; a != nil && a.expected {
 			flow.Expected = true
 			traffic.Flows[name] = flow

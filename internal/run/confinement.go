@@ -1,6 +1,6 @@
 //go:build unix
 
-package cli
+package run
 
 import (
 	"cmp"
@@ -17,6 +17,7 @@ import (
 	"strings"
 	"syscall"
 
+	"countersign/internal/boundary"
 	"countersign/internal/config"
 	"countersign/internal/confine"
 	"countersign/internal/shell"
@@ -40,27 +41,28 @@ type confinement struct {
 
 // planConfinement says what the run may write. It changes nothing yet.
 func (s *supervisor) planConfinement() (*confinement, error) {
-	b, home := s.project.boundary, config.Home()
+	b, home := s.Boundary, config.Home()
 	c := &confinement{cache: filepath.Join(cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(home, ".cache")), "countersign", "confined")}
 	// Git is asked about the project before it is known which folders of PATH the last run could write.
 	usePath(&confine.Plan{Writable: []string{b.Root}})
 	repository := confine.ProjectAt(b.Root)
 	c.absent, c.made = repository.Absent, repository.Folders
-	var needed []string
-	for i, a := range agents() {
-		if needed = append(needed, a.Needed()...); i == 0 || s.agent != nil && a.ID() == s.agent.ID() {
-			c.made = append(c.made, a.Sealed(s.project.dir)[0], a.Sealed(b.Root)[0])
+	var needed, sealed []string
+	for i, a := range s.Agents {
+		needed, sealed = append(needed, a.Needed()...), slices.Concat(sealed, a.Sealed(s.Dir), a.Sealed(b.Root))
+		if i == 0 || s.Agent != nil && a.ID() == s.Agent.ID() {
+			c.made = append(c.made, a.Sealed(s.Dir)[0], a.Sealed(b.Root)[0])
 		}
 	}
 	c.plan = confine.Plan{
 		Writable: append(repository.Writable, c.cache),
-		Sealed: slices.Concat(repository.Sealed, agentsSealed(s.project.dir, b.Root), confine.LinkedFrom(home),
-			s.project.config.Files, []string{s.self, filepath.Join(s.project.dir, config.ProjectFile)}),
+		Sealed: slices.Concat(repository.Sealed, sealed, confine.LinkedFrom(home),
+			s.Config.Files, []string{s.Self, filepath.Join(s.Dir, config.ProjectFile)}),
 		Hidden: []string{config.StateDir(), filepath.Dir(config.UserFile())},
 		Needed: slices.Concat(filepath.SplitList(s.env["PATH"]), needed,
-			[]string{home, s.self, s.path, s.project.config.Gate.ProxyLog, "/run/current-system"}),
+			[]string{home, s.Self, s.path, s.Config.Gate.ProxyLog, "/run/current-system"}),
 	}
-	for _, path := range s.project.config.Run.Writable {
+	for _, path := range s.Config.Run.Writable {
 		if rest, ok := strings.CutPrefix(path, "~/"); ok {
 			path = filepath.Join(home, rest)
 		}
@@ -68,7 +70,7 @@ func (s *supervisor) planConfinement() (*confinement, error) {
 			return nil, fmt.Errorf("run.writable has %q; start it with / or ~/ in %s", path, config.UserFile())
 		}
 		if c.plan.Writable = append(c.plan.Writable, path); isSocket(path) {
-			c.sockets = append(c.sockets, realPath(path))
+			c.sockets = append(c.sockets, boundary.RealPath(path))
 		}
 	}
 	usePath(&c.plan)
@@ -93,12 +95,12 @@ func (s *supervisor) layOut() ([]string, error) {
 	// A folder that can't be made can't be made by the run either.
 	c.made = slices.DeleteFunc(c.made, func(dir string) bool { return os.Mkdir(dir, 0o755) != nil })
 	c.absent = slices.DeleteFunc(c.absent, func(file string) bool { _, err := os.Lstat(file); return err == nil })
-	if s.agent != nil {
-		swaps, err := s.agent.Swaps(s.self, c.plan.Scratch)
+	if s.Agent != nil {
+		swaps, err := s.Agent.Swaps(s.Self, c.plan.Scratch)
 		c.plan.Swaps, errs = swaps, append(errs, err)
 	}
 	if system, err := filepath.EvalSymlinks(confine.SSHConfig); err == nil {
-		own, connect := filepath.Join(c.plan.Scratch, "ssh_config"), shell.Quote(s.self)+" run --as "+roleConnect+" -- "+confinedProxy
+		own, connect := filepath.Join(c.plan.Scratch, "ssh_config"), shell.Quote(s.Self)+" run --as "+roleConnect+" -- "+confinedProxy
 		c.plan.Swaps = append(c.plan.Swaps, confine.Swap{From: own, To: system})
 		errs = append(errs, os.WriteFile(own, []byte(confine.SSH(connect)), 0o600))
 	}
@@ -108,7 +110,7 @@ func (s *supervisor) layOut() ([]string, error) {
 		s.env["SSH_AUTH_SOCK"], c.sockets = inside, append(c.sockets, inside)
 	}
 	c.unsealed = c.plan.Watch()
-	return slices.Concat([]string{c.bwrap}, c.plan.Inside(), []string{"--chdir", s.project.dir}), errors.Join(errs...)
+	return slices.Concat([]string{c.bwrap}, c.plan.Inside(), []string{"--chdir", s.Dir}), errors.Join(errs...)
 }
 
 // confinedProxy is the proxy's address in a confined run. Its port is one that is never bridged.
@@ -127,7 +129,7 @@ func (s *supervisor) startJudge() (<-chan struct{}, error) {
 		return nil, err
 	}
 	defer orders.Close()
-	cmd := exec.Command(c.bwrap, append(c.plan.Beside(), "--chdir", s.project.dir, "--", s.self, "run", "--as", roleJudge)...)
+	cmd := exec.Command(c.bwrap, append(c.plan.Beside(), "--chdir", s.Dir, "--", s.Self, "run", "--as", roleJudge)...)
 	cmd.Env = append(os.Environ(), supervise.RunVariable+"="+s.live.Name, "TMPDIR=/tmp")
 	cmd.Stdin, cmd.ExtraFiles, cmd.SysProcAttr, c.judge = orders, []*os.File{listener}, &syscall.SysProcAttr{Setsid: true}, ours
 	output, err := cmd.StdoutPipe()
@@ -155,9 +157,9 @@ func (s *supervisor) startJudge() (<-chan struct{}, error) {
 // answer in the person's place: through a pipe that is the agent's input, or by replacing a link to
 // the agent's settings.
 func (s *supervisor) trust(agent int) error {
-	if s.agent == nil || s.agent.ID() != agents()[0].ID() || !onTerminal() { // no other's line is known to be its own
+	if s.Agent == nil || s.Agent.ID() != s.Agents[0].ID() || !onTerminal() { // no other's line is known to be its own
 		agent = 0
-	} else if info, err := os.Lstat(s.agent.Sealed(s.project.dir)[0]); err == nil && !info.IsDir() {
+	} else if info, err := os.Lstat(s.Agent.Sealed(s.Dir)[0]); err == nil && !info.IsDir() {
 		agent = 0
 	}
 	return json.NewEncoder(s.confinement.judge).Encode(judgeOrders{Agent: agent})

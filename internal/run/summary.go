@@ -1,10 +1,9 @@
 //go:build unix
 
-package cli
+package run
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -28,8 +27,8 @@ const (
 	showCursor = "\x1b[?25h\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1004l\x1b[?1006l\x1b[?2004l\x1b[<u\x1b[0m"
 )
 
-// finish ends what is left of the run, says what it did, and returns what ends this process as the command ended.
-func (s *supervisor) finish(began time.Time, status *syscall.WaitStatus, failure error) error {
+// end kills what is left of the run, and removes what was made for it.
+func (s *supervisor) end() {
 	s.proxy.Close()
 	var left []string
 	if s.tree != nil {
@@ -43,17 +42,15 @@ func (s *supervisor) finish(began time.Time, status *syscall.WaitStatus, failure
 	s.mu.Unlock()
 	supervise.Release(s.lock, left)
 	s.tidy()
-	if _, coded := errors.AsType[exitError](failure); coded {
-		return failure
-	} else if failure != nil {
-		return exitError{runFailed, failure}
-	}
+}
 
-	code, how := runFailed, "was cut short, because one of its own processes was killed"
+// report says what the run did, and returns the command's exit code. Status is nil if it was cut short.
+func (s *supervisor) report(took time.Duration, status *syscall.WaitStatus) int {
+	code, how := Failed, "was cut short, because one of its own processes was killed"
 	switch {
 	case status != nil && status.Exited():
 		code, how = status.ExitStatus(), fmt.Sprint("ended with exit code ", status.ExitStatus())
-	case s.gate.Stopped(s.live.Name):
+	case s.Gate.Stopped(s.live.Name):
 		code, how = signalled+int(syscall.SIGKILL), "was stopped"
 	case status != nil:
 		code, how = signalled+int(status.Signal()), "ended on a signal ("+status.Signal().String()+")"
@@ -62,9 +59,9 @@ func (s *supervisor) finish(began time.Time, status *syscall.WaitStatus, failure
 		_ = term.Restore(int(os.Stdin.Fd()), s.modes)
 		fmt.Fprintln(os.Stderr, showCursor)
 	}
-	lines := s.summary(how + " after " + time.Since(began).Round(100*time.Millisecond).String())
-	_, unvoided := s.gate.Void(s.live.Name)
-	if err := cmp.Or(s.gate.Log(s.event(ledger.Ended, strings.Join(lines, "; "))), unvoided); err != nil {
+	lines := s.summary(how + " after " + took.Round(100*time.Millisecond).String())
+	_, unvoided := s.Gate.Void(s.live.Name)
+	if err := cmp.Or(s.Gate.Log(s.event(ledger.Ended, strings.Join(lines, "; "))), unvoided); err != nil {
 		lines = append(lines, err.Error())
 	}
 	fmt.Fprintln(os.Stderr, "countersign: "+strings.Join(lines, "\n  "))
@@ -73,7 +70,7 @@ func (s *supervisor) finish(began time.Time, status *syscall.WaitStatus, failure
 	if status != nil && status.Signaled() && slices.Contains([]syscall.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGKILL}, status.Signal()) {
 		supervise.Raise(status.Signal())
 	}
-	return exitError{code: code}
+	return code
 }
 
 // tidy removes what was made for the run.
@@ -87,7 +84,7 @@ func (s *supervisor) tidy() {
 	for _, path := range c.unsealed() {
 		s.warn(path + " was made or replaced during the run, so the run could write it: check it")
 	}
-	if len(supervise.List(s.gate.Dir)) == 0 { // another run may have them sealed
+	if len(supervise.List(s.Gate.Dir)) == 0 { // another run may have them sealed
 		for _, dir := range c.made {
 			os.Remove(dir)
 		}
@@ -98,7 +95,7 @@ func (s *supervisor) tidy() {
 func (s *supervisor) summary(how string) []string {
 	traffic := s.traffic()
 	offList := func(h meter.Host) int {
-		if traffic.Flows[h.Name].Expected || s.project.boundary.Listed(h.Name) {
+		if traffic.Flows[h.Name].Expected || s.Boundary.Listed(h.Name) {
 			return 0
 		}
 		return 1

@@ -1,6 +1,6 @@
 //go:build unix
 
-package cli
+package run
 
 import (
 	"encoding/json"
@@ -33,12 +33,13 @@ const (
 	roleConnect = "connect"
 )
 
-func playRole(role string, args []string) error {
+// Play is the work of a process that a run starts for itself, as `countersign run --as ROLE`.
+func Play(role string, args []string, j Judge) error {
 	switch {
 	case role == roleKeeper:
 		return supervise.Keep()
 	case role == roleJudge:
-		return serveJudge()
+		return (&judge{Judge: j}).serve()
 	case role == roleConnect && len(args) == 3:
 		return connectStdio(args[0], net.JoinHostPort(args[1], args[2]))
 	}
@@ -53,23 +54,23 @@ func dialJudge(purpose byte, fds ...int) (*net.UnixConn, error) {
 	return conn, err
 }
 
-// askOutside waits for the gate's decision. The judge takes a closed connection as an interruption.
-func askOutside(q question) gate.Decision {
+// Ask waits for the gate's decision, for at most limit. The judge takes a closed connection as an interruption.
+func Ask(q Question, limit time.Duration) gate.Decision {
 	var d gate.Decision
 	conn, err := dialJudge(forDecision)
 	if err == nil {
 		defer conn.Close()
-		_ = conn.SetDeadline(time.Now().Add(hookStart + hookWait + hookGrace + 2*hookLast)) // still before the agent's own
+		_ = conn.SetDeadline(time.Now().Add(limit))
 		err = errors.Join(json.NewEncoder(conn).Encode(q), json.NewDecoder(conn).Decode(&d.Entry))
 	}
 	if err != nil {
-		return failed(errors.New("the supervisor of this run doesn't answer, so the agent has to be started again"))
+		return unasked(errors.New("the supervisor of this run doesn't answer, so the agent has to be started again"))
 	}
 	return d
 }
 
-// dialogFromInside hands the agent's line to the judge, and keeps no copy that could be taken from it.
-func dialogFromInside() error {
+// HandOverDialog hands the agent's line to the judge, and keeps no copy that could be taken from it.
+func HandOverDialog() error {
 	conn, err := dialJudge(forDialog, unix.Stdin, unix.Stdout)
 	if err != nil {
 		return err
@@ -78,13 +79,13 @@ func dialogFromInside() error {
 	os.Stdout.Close()
 	why, _ := io.ReadAll(conn)
 	if len(why) > 0 {
-		return exitError{1, errors.New(string(why))}
+		return errors.New(string(why))
 	}
 	return nil
 }
 
-// stopFromInside ends this run, and so this process. It has no say over other runs.
-func stopFromInside() error {
+// StopFromInside ends this run, and so this process. It has no say over other runs.
+func StopFromInside() error {
 	conn, err := dialJudge(forStop)
 	if err == nil {
 		_, err = io.Copy(os.Stdout, conn)

@@ -1,6 +1,6 @@
 //go:build unix
 
-package cli
+package run
 
 import (
 	"net/netip"
@@ -13,10 +13,8 @@ import (
 )
 
 func TestWhichNamesMayLeadToPrivateAddresses(t *testing.T) {
-	d := doorman{
-		gate: &gate.Gate{Dir: t.TempDir()}, model: boundary.Hosts{"model.test"}, closed: confine.ClosedPort,
-		project: &project{boundary: &boundary.Boundary{Declared: boundary.Declared{Hosts: []string{"listed.test", "10.9.9.9"}}}},
-	}
+	d := doorman{model: boundary.Hosts{"model.test"}, closed: confine.ClosedPort}
+	d.Gate, d.Boundary = &gate.Gate{Dir: t.TempDir()}, &boundary.Boundary{Declared: boundary.Declared{Hosts: []string{"listed.test", "10.9.9.9"}}}
 	for _, c := range []struct {
 		host, addr string
 		port       uint16

@@ -1,15 +1,13 @@
 //go:build unix
 
-package cli
+package run
 
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"net"
 	"net/http"
 	"os"
@@ -18,17 +16,14 @@ import (
 	"reflect"
 	"runtime"
 	"slices"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
 
 	"golang.org/x/term"
 
-	"countersign/internal/agent"
 	"countersign/internal/config"
 	"countersign/internal/confine"
-	"countersign/internal/gate"
 	"countersign/internal/glob"
 	"countersign/internal/ledger"
 	"countersign/internal/meter"
@@ -36,17 +31,14 @@ import (
 	"countersign/internal/supervise"
 )
 
-// runTick is how often a run's counts are stored, and its bridged ports follow the services.
-const runTick = 200 * time.Millisecond
+// tick is how often a run's counts are stored, and its bridged ports follow the services.
+const tick = 200 * time.Millisecond
 
 // supervisor is the process of `countersign run`.
 type supervisor struct {
-	argv       []string
-	path, self string            // of the command, and of this program
-	env        map[string]string // the command's
-	agent      agent.Agent       // nil if the command is none
-	project    *project
-	gate       *gate.Gate
+	Options
+	path string      // of the command
+	env  environment // the command's
 
 	confinement *confinement // nil without
 	unconfined  string       // why
@@ -63,58 +55,58 @@ type supervisor struct {
 	warnings []string
 }
 
-func superviseRun(ctx context.Context, o runOptions, argv []string) error {
+// Supervise runs a command, and returns its exit code. If a signal ended the command, it ends this process too.
+func Supervise(ctx context.Context, o Options) (int, error) {
 	runtime.LockOSThread()
-	s := &supervisor{argv: argv, agent: cmp.Or(o.agent.one(), agentNamed(filepath.Base(argv[0]))), env: map[string]string{}, gate: openGate()}
-	for _, variable := range os.Environ() {
-		name, value, _ := strings.Cut(variable, "=")
-		s.env[name] = value
-	}
-	path, err := exec.LookPath(argv[0])
+	s := &supervisor{Options: o, env: environment{}.set(os.Environ())}
+	path, err := exec.LookPath(s.Argv[0])
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
-		return exitError{execNotFound, fmt.Errorf("can't run %s: there is no such command", safe.Line(argv[0]))}
+		return NotFound, fmt.Errorf("can't run %s: there is no such command", safe.Line(s.Argv[0]))
 	} else if err != nil && !errors.Is(err, exec.ErrDot) {
-		return exitError{execCantRun, err}
+		return CantRun, err
 	}
-	s.path, _ = filepath.Abs(path) // without a working folder, the project doesn't open
-	if err := s.prepare(o); err != nil {
-		return exitError{runFailed, err}
+	s.path, _ = filepath.Abs(path) // without a working folder, the project wouldn't have opened
+	if err := s.prepare(); err != nil {
+		return Failed, err
 	}
 	s.modes, _ = term.GetState(int(os.Stdin.Fd())) // there may be no terminal
 	began := time.Now()
 	status, err := s.run(ctx)
-	return s.finish(began, status, err)
+	s.end()
+	switch {
+	case errors.Is(err, errCantRun):
+		return CantRun, err
+	case err != nil:
+		return Failed, err
+	}
+	return s.report(time.Since(began), status), nil
 }
 
+var errCantRun = errors.New("can't run")
+
 // prepare does all that can fail before there is anything to tidy.
-func (s *supervisor) prepare(o runOptions) (err error) {
+func (s *supervisor) prepare() (err error) {
 	switch {
 	case supervise.Current() != "":
 		return errors.New("this is inside a run already, so start the command by itself")
-	case s.gate.Stopped(""):
+	case s.Gate.Stopped(""):
 		return errors.New("every run is stopped; a person lifts that with `countersign resume`")
 	}
-	if s.self, err = selfPath(); err != nil {
+	if err := s.chooseConfinement(); err != nil {
 		return err
 	}
-	if s.project, err = openProject("."); err != nil {
-		return err
-	}
-	if err := s.chooseConfinement(o); err != nil {
-		return err
-	}
-	s.project.boundary.Derived() // now, before the run can change what it is derived from
+	s.Boundary.Derived() // now, before the run can change what it is derived from
 	if s.live, s.lock, err = supervise.Begin(config.StateDir()); err != nil {
 		return fmt.Errorf("%w; free some disk space, or make the state folder writable", err)
 	}
 	return nil
 }
 
-func (s *supervisor) chooseConfinement(o runOptions) error {
-	if s.unconfined = "--no-confine was given"; o.unconfined {
+func (s *supervisor) chooseConfinement() error {
+	if s.unconfined = "--no-confine was given"; s.Unconfined {
 		return nil
 	}
-	b := s.project.boundary
+	b := s.Boundary
 	if glob.Under(b.Root, b.Home) || b.Root == "/" || slices.Contains(b.Temp, b.Root) {
 		return fmt.Errorf("a run may write all of the folder that it starts in, and %s is too much; start in a project, or pass --no-confine", safe.Line(b.Root))
 	}
@@ -124,7 +116,7 @@ func (s *supervisor) chooseConfinement(o runOptions) error {
 	}
 	if c.bwrap, err = confine.Bubblewrap(); err == nil {
 		s.confinement, s.unconfined = c, ""
-	} else if s.unconfined = safe.Line(err.Error()); o.mustConfine {
+	} else if s.unconfined = safe.Line(err.Error()); s.MustConfine {
 		return fmt.Errorf("can't confine the run: %s", s.unconfined)
 	}
 	return nil
@@ -142,21 +134,21 @@ func (s *supervisor) run(ctx context.Context) (*syscall.WaitStatus, error) {
 	if err != nil {
 		return nil, err
 	}
-	note := "confined"
+	note := confinedNote
 	if s.confinement == nil {
 		note = "not confined: " + s.unconfined
 		fmt.Fprintf(os.Stderr, "countersign: this run is not confined (%s), so code that ignores the proxy isn't seen\n", s.unconfined)
 	}
-	started, err := s.gate.Begin(s.event(ledger.Started, note))
+	started, err := s.Gate.Begin(s.event(ledger.Started, note))
 	if err := cmp.Or(err, s.live.About().Update(func(e *ledger.Entry) error { *e = started; return nil })); err != nil {
 		return nil, err
 	}
 	go s.proxy.Serve(listener) //nolint:errcheck // without it, nothing gets out
-	defer watchTeam(ctx)()
+	defer s.Beside(ctx)()
 	s.tend(ctx)
 	pid, err := s.tree.Run(command)
 	if err != nil {
-		return nil, exitError{execCantRun, fmt.Errorf("can't run %s: %w", safe.Line(s.argv[0]), err)}
+		return nil, fmt.Errorf("%w %s: %w", errCantRun, safe.Line(s.Argv[0]), err)
 	}
 	if s.confinement != nil {
 		if err := s.trust(pid); err != nil {
@@ -164,31 +156,31 @@ func (s *supervisor) run(ctx context.Context) (*syscall.WaitStatus, error) {
 		}
 	}
 	go func() {
-		for tick := time.Tick(runTick); ctx.Err() == nil; <-tick {
+		for ticks := time.Tick(tick); ctx.Err() == nil; <-ticks {
 			s.tend(ctx)
 		}
 	}()
-	return s.tree.Wait(runTick, judgeGone, func() bool { return s.gate.Stopped(s.live.Name) }), nil
+	return s.tree.Wait(tick, judgeGone, func() bool { return s.Gate.Stopped(s.live.Name) }), nil
 }
 
 // open starts all but the command, and returns the proxy's listener and a channel that is closed if the gate is lost.
 func (s *supervisor) open() (listener net.Listener, judgeGone <-chan struct{}, err error) {
 	s.doorman = &doorman{
-		run: s.live.Name, gate: s.gate, project: s.project, registries: sync.OnceValue(confine.Registries),
+		Options: s.Options, run: s.live.Name, registries: sync.OnceValue(confine.Registries),
 		closed: func(uint16) bool { return false }, traffic: s.traffic, hosts: map[string]*admission{},
 	}
-	if s.agent != nil {
-		s.doorman.model = s.agent.ModelHosts()
+	if s.Agent != nil {
+		s.doorman.model = s.Agent.ModelHosts()
 	}
 	s.proxy.Admit, s.proxy.Private, s.proxy.Upstream, s.proxy.Noticed = s.doorman.admit, s.doorman.private, http.ProxyFromEnvironment, s.store
 	var bubblewrap []string
 	if s.confinement != nil {
-		s.doorman.closed = closedPorts(s.project.config.Run.ClosedPorts)
+		s.doorman.closed = closedPorts(s.Config.Run.ClosedPorts)
 		if bubblewrap, err = s.layOut(); err != nil {
 			return nil, nil, fmt.Errorf("can't lay out the confinement: %w", err)
 		}
 	}
-	if s.tree, err = supervise.Start(s.live.Name, bubblewrap, []string{s.self, "run", "--as", roleKeeper}); err != nil {
+	if s.tree, err = supervise.Start(s.live.Name, bubblewrap, []string{s.Self, "run", "--as", roleKeeper}); err != nil {
 		return nil, nil, fmt.Errorf("%w; --no-confine runs without bubblewrap", err)
 	}
 	if s.confinement == nil {
@@ -202,57 +194,8 @@ func (s *supervisor) open() (listener net.Listener, judgeGone <-chan struct{}, e
 	return listener, judgeGone, err
 }
 
-// command returns the command, pointed at the proxy and, if it is an agent, at the gate.
-func (s *supervisor) command(proxy *net.TCPAddr) (c supervise.Command, err error) {
-	launch := agent.Launch{Binary: s.self, Dir: s.project.dir, Scratch: s.live.Scratch(), Confined: s.confinement != nil, Env: map[string]string{
-		supervise.RunVariable: s.live.Name, "NODE_USE_ENV_PROXY": "1",
-	}}
-	url := "http://" + proxy.String()
-	sandboxer, _ := s.agent.(agent.Sandboxer)
-	switch {
-	case launch.Confined:
-		launch.Env[supervise.ConfinedVariable], s.env["TMPDIR"] = "1", "/tmp"
-		delete(s.env, "XDG_RUNTIME_DIR")
-		c.Sockets = s.confinement.sockets
-		var caches []string
-		caches, c.Links = confine.Caches(s.confinement.cache, config.Home())
-		for _, variable := range caches {
-			name, value, _ := strings.Cut(variable, "=")
-			s.env[name] = value
-		}
-	case sandboxer != nil && sandboxer.CanSandbox(): // which sends no password
-		launch.ProxyPort = proxy.Port
-	default: // other users share this loopback
-		s.proxy.Password = rand.Text()
-		url = "http://run:" + s.proxy.Password + "@" + proxy.String()
-	}
-	// These stay out of the agent's arguments, which any user can read, unless they hold no password.
-	proxied := map[string]string{}
-	for name, value := range map[string]string{"http_proxy": url, "https_proxy": url, "all_proxy": url, "no_proxy": "localhost,127.0.0.1,::1"} {
-		proxied[name], proxied[strings.ToUpper(name)] = value, value
-	}
-	proxied["npm_config_proxy"], proxied["npm_config_https_proxy"] = url, url // they outrank a proxy in .npmrc
-	if maps.Copy(s.env, proxied); s.proxy.Password == "" {
-		maps.Copy(launch.Env, proxied)
-	}
-	maps.Copy(s.env, launch.Env)
-
-	c.Path, c.Args = s.path, s.argv
-	if s.agent != nil {
-		args, err := s.agent.Launch(launch, s.argv[1:], s.env)
-		if err != nil {
-			return c, err
-		}
-		c.Args = append([]string{s.argv[0]}, args...)
-	}
-	for _, name := range slices.Sorted(maps.Keys(s.env)) {
-		c.Env = append(c.Env, name+"="+s.env[name])
-	}
-	return c, nil
-}
-
 func (s *supervisor) event(outcome ledger.Outcome, note string) ledger.Entry {
-	return ledger.Entry{Outcome: outcome, Source: "run", Run: s.live.Name, Dir: s.project.dir, Call: shellText(s.argv), Note: note}
+	return ledger.Entry{Outcome: outcome, Source: "run", Run: s.live.Name, Dir: s.Dir, Call: s.Text, Note: note}
 }
 
 // tend is the work of one tick.

@@ -1,6 +1,6 @@
 //go:build unix
 
-package cli
+package run
 
 import (
 	"context"
@@ -9,7 +9,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -30,6 +29,7 @@ const (
 // judge is the gate for one confined run. It is outside the confinement, in a process of its own
 // because it has to see the run's /tmp. It decides what is asked, and takes answers from one line only.
 type judge struct {
+	Judge
 	judgeOrders
 	run, project string
 	hasDialog    atomic.Bool
@@ -40,15 +40,15 @@ type judgeOrders struct {
 	Agent int // the process whose dialog may carry answers; 0 if there is none
 }
 
-// serveJudge returns when the supervisor is gone.
-func serveJudge() error {
+// serve returns when the supervisor is gone.
+func (j *judge) serve() error {
 	file := os.NewFile(judgeListener, "gate")
 	listener, err := net.FileListener(file)
 	if err != nil {
 		return err
 	}
 	file.Close()
-	j := &judge{run: supervise.Current()}
+	j.run = supervise.Current()
 	if j.project, err = os.Getwd(); err != nil {
 		return err
 	}
@@ -71,12 +71,12 @@ func serveJudge() error {
 		go func() {
 			defer func() { <-room }()
 			defer conn.Close()
-			j.serve(conn.(*net.UnixConn))
+			j.answer(conn.(*net.UnixConn))
 		}()
 	}
 }
 
-func (j *judge) serve(conn *net.UnixConn) {
+func (j *judge) answer(conn *net.UnixConn) {
 	_ = conn.SetReadDeadline(time.Now().Add(questionWait))
 	purpose, fds, _ := supervise.Receive(conn) // an error has no purpose
 	var files []*os.File
@@ -86,7 +86,7 @@ func (j *judge) serve(conn *net.UnixConn) {
 	}
 	switch purpose {
 	case forDecision:
-		var q question
+		var q Question
 		if json.NewDecoder(io.LimitReader(conn, maxQuestion)).Decode(&q) != nil {
 			return
 		}
@@ -96,45 +96,22 @@ func (j *judge) serve(conn *net.UnixConn) {
 			_, _ = io.Copy(io.Discard, conn)
 			cancel()
 		}()
-		_ = json.NewEncoder(conn).Encode(told(j.decide(ctx, q)).Entry)
+		around := agent.Surroundings{Inside: true, Run: j.run, Project: j.project, Width: q.Width}
+		_ = json.NewEncoder(conn).Encode(told(j.Decide(ctx, q, around)))
 	case forDialog:
 		if err := j.dialog(files); err != nil {
 			_, _ = io.WriteString(conn, err.Error())
 		}
 	case forStop:
-		g := openGate()
-		if err := errors.Join(g.Log(ledger.Entry{Outcome: ledger.Halted, Source: "stop", Run: j.run, Note: "from inside the run"}), g.Stop(j.run)); err != nil {
+		if err := errors.Join(j.Gate.Log(ledger.Entry{Outcome: ledger.Halted, Source: "stop", Run: j.run, Note: "from inside the run"}), j.Gate.Stop(j.run)); err != nil {
 			_, _ = io.WriteString(conn, "The run goes on: "+err.Error()+"\n")
 		}
 	}
 }
 
-// decide takes the run, its project and its allowlist from this process, whatever the question says.
-func (j *judge) decide(ctx context.Context, q question) gate.Decision {
-	g, around := openGate(), agent.Surroundings{Inside: true, Run: j.run, Project: j.project, Width: q.Width}
-	if q.Argv == nil {
-		k := hooking{around: around, timeout: q.Timeout}
-		k.read(q.Hook, agentNamed(q.Agent))
-		return k.decide(ctx, g)
-	}
-	d, err := guarded(hookWait+hookGrace, func() (gate.Decision, error) {
-		if len(q.Argv) == 0 || !filepath.IsAbs(q.Dir) {
-			return gate.Decision{}, errors.New("exec needs a command and a folder")
-		}
-		call, wait, err := execution{argv: q.Argv}.prepare(q.Dir, around)
-		if err != nil {
-			return gate.Decision{}, err
-		}
-		d, held := g.Examine(call)
-		if held != nil {
-			d = challenge(ctx, held, nil, min(wait, hookWait))
-		}
-		return d, nil
-	})
-	if err != nil {
-		return g.Fail(&gate.Call{Source: gate.Exec, Run: j.run}, err)
-	}
-	return d
+// told returns as much of a decision as its message needs. The record, with its answers, stays outside.
+func told(d gate.Decision) ledger.Entry {
+	return ledger.Entry{Outcome: d.Outcome, Note: d.Note, Why: d.Why, By: d.By, Second: d.Second}
 }
 
 // dialog serves the first line that the agent itself made, and no other, even after that one ends.
@@ -143,5 +120,5 @@ func (j *judge) dialog(line []*os.File) error {
 	if len(line) != 2 || slices.ContainsFunc(line, func(f *os.File) bool { return !supervise.MadeBy(f, j.Agent) }) || j.hasDialog.Swap(true) {
 		return errors.New("in a confined run, only the dialog that the agent starts at launch, on a terminal, can carry an answer; a person can use `countersign review` outside")
 	}
-	return serveDialog(line[0], line[1], j.Agent, j.run, nil)
+	return j.Dialog(line[0], line[1], j.Agent, j.run)
 }
