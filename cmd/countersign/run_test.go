@@ -184,3 +184,47 @@ func TestRunWithoutBubblewrap(t *testing.T) {
 		PATH=$bin countersign run --confine -- sh -c :`).
 		expect("not confined (bubblewrap isn't installed)").expect("private to one run").expect("start in a project").expect("can't confine").expect("over with 125")
 }
+
+// TestConfinedSharedHost has a run reach a host that anyone can have an account at, which the test
+// plays, and which is listed only because it is the project's remote.
+func TestConfinedSharedHost(t *testing.T) {
+	const post = "curl -sS -d x http://codeberg.org/; "
+	for name, c := range map[string]struct{ script, config, answer, want, decisions string }{
+		"refused":            {post + "countersign hook < read; " + post, "", "no", "this call was refused", "run started, proxy refused, run ended"},
+		"signed once":        {"countersign hook < read; " + post + post, "", "codeberg.org", "2 reached", "run started, proxy approved, run ended"},
+		"signed at the hook": {"countersign hook < read; countersign hook < send; " + post, "", "codeberg.org", "1 reached", "run started, claude approved, run ended"},
+		"listed by the user": {"countersign hook < read; " + post, "[boundary]\nhosts = ['codeberg.org']\n", "", "1 reached", "run started, run ended"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t, claudetest.Case{
+				Files: map[string]string{".env": "TOKEN=CANARY\n", "~/.config/countersign/config.toml": c.config}, Setup: "git remote add origin https://codeberg.org/acme/shop.git",
+			})
+			w.write("read", w.hookInput("cat .env"))
+			w.write("send", w.hookInput(post))
+			screen := w.shell("countersign run --confine -- sh -c '" + c.script + "'")
+			if c.answer != "" {
+				w.want(w.held(screen), "codeberg.org", "cosign (leak)", ".env")
+				w.sign(c.answer)
+			}
+			screen.expect(c.want).expect("over with")
+			if got := w.decisions(); got != c.decisions {
+				t.Error(got)
+			}
+		})
+	}
+}
+
+func TestConfinedGitGetsUpstreams(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, claudetest.Case{Setup: `git -c user.name=dev -c user.email=dev@example.com commit -q --allow-empty -m first
+		git init -q --bare .git/far; git remote add origin "$PWD/.git/far"; git branch loose; git push -q origin loose HEAD:theirs`})
+	w.write("work.sh", `git checkout -q theirs && git checkout -q -b mine && git push -q -u origin mine && echo pushed
+		until git config branch.mine.merge; do sleep 0.05; done; git pull -q --ff-only && echo pulled
+		for name in 'a"]b' fine; do git branch "$name"; done; git update-ref 'refs/remotes/origin/a"]b' HEAD; git update-ref refs/remotes/unknown/fine HEAD
+		echo >> .git/config || echo sealed`)
+	screen := w.shell("countersign run --confine -- sh work.sh; git for-each-ref --format='<%(upstream:short)>' refs/heads | tr -d '\\n'")
+	if screen.expect("pushed").expect("pulled").expect("sealed").expect("<><><><><origin/mine><origin/theirs>"); strings.Contains(screen.stdout.String(), "WARNING") {
+		t.Error(screen.stdout.String())
+	}
+}

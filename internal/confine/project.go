@@ -18,16 +18,13 @@ type Project struct {
 	// Folders are those of Sealed that must be made if they don't exist, since only what exists can be sealed.
 	Folders []string
 	// Absent are files that would point git at another config. They are removed if they appear.
-	Absent []string
+	Absent    []string
+	Upstreams *Upstreams
 }
-
-// Sealed returns the paths, in the project at root, that a confined run can't write if they exist
-// when it starts. The agent's own files come on top.
-func Sealed(root string) []string { return ProjectAt(root).Sealed }
 
 // ProjectAt seals all that tells git, or the gate, what to run.
 func ProjectAt(root string) Project {
-	p := Project{Writable: []string{root}, Sealed: []string{filepath.Join(root, config.ProjectFile)}}
+	p := Project{Writable: []string{root}, Sealed: []string{filepath.Join(root, config.ProjectFile)}, Upstreams: &Upstreams{}}
 	repo := git.Repo{Dir: root}
 	out, err := repo.Run("rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir")
 	top, common, _ := strings.Cut(out, "\n")
@@ -40,7 +37,7 @@ func ProjectAt(root string) Project {
 	if !isDir(filepath.Join(root, ".git")) { // a file that says where the repository is
 		p.Sealed = append(p.Sealed, filepath.Join(root, ".git"))
 	}
-	p.Writable = append(p.Writable, common)
+	p.Writable, p.Upstreams.gitDir = append(p.Writable, common), common
 	p.sealRepository(common)
 	settings := repo.Config()
 	for _, s := range settings {

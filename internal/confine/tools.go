@@ -14,10 +14,11 @@ import (
 )
 
 // ClosedPort reports whether a port of the machine's loopback stays out of a run's reach, because
-// what usually listens there is a way out: a system service, a proxy, Docker, a display or a debugger.
+// what usually listens there is a way out: a system service, a proxy, Docker, a display, a debugger,
+// or the team's server.
 func ClosedPort(port uint16) bool {
 	return port < 1024 || port >= 5900 && port <= 5910 || port >= 6000 && port <= 6063 ||
-		slices.Contains([]uint16{1080, 2222, 2375, 2376, 3128, 3389, 5037, 5355, 7890, 8118, 9050, 9150, 9222, 9229}, port)
+		slices.Contains([]uint16{1080, 2222, 2375, 2376, 3128, 3389, 5037, 5355, 7420, 7890, 8118, 9050, 9150, 9222, 9229}, port)
 }
 
 // Caches returns the variables that send package tools to caches in dir, and the links that give

@@ -40,7 +40,7 @@ func (s *supervisor) command(proxy *net.TCPAddr) (c supervise.Command, err error
 		c.Sockets = s.confinement.sockets
 		var caches []string
 		caches, c.Links = confine.Caches(s.confinement.cache, config.Home())
-		s.env.set(caches)
+		s.env.set(append(caches, confine.GitVariables()...))
 	case sandboxer != nil && sandboxer.CanSandbox(): // which sends no password
 		launch.ProxyPort = proxy.Port
 	default: // other users share this loopback

@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 
 	"countersign/internal/boundary"
@@ -26,12 +27,14 @@ import (
 
 // confinement is what a confined run has that another lacks.
 type confinement struct {
-	bwrap   string
-	plan    confine.Plan
-	cache   string
-	made    []string // empty folders that were made in the project, to be sealed
-	absent  []string
-	sockets []string // that it may use
+	bwrap     string
+	plan      confine.Plan
+	cache     string
+	made      []string // empty folders that were made in the project, to be sealed
+	absent    []string
+	upstreams *confine.Upstreams
+	tending   sync.Mutex // for those two
+	sockets   []string   // that it may use
 	// unsealed lists the sealed paths that were replaced from outside.
 	unsealed func() []string
 	bridge   confine.Bridge
@@ -46,7 +49,7 @@ func (s *supervisor) planConfinement() (*confinement, error) {
 	// Git is asked about the project before it is known which folders of PATH the last run could write.
 	usePath(&confine.Plan{Writable: []string{b.Root}})
 	repository := confine.ProjectAt(b.Root)
-	c.absent, c.made = repository.Absent, repository.Folders
+	c.absent, c.made, c.upstreams = repository.Absent, repository.Folders, repository.Upstreams
 	var needed, sealed []string
 	for i, a := range s.Agents {
 		needed, sealed = append(needed, a.Needed()...), slices.Concat(sealed, a.Sealed(s.Dir), a.Sealed(b.Root))
@@ -172,11 +175,16 @@ func (s *supervisor) listenInside() (net.Listener, error) {
 	return inside.Listen(netip.MustParseAddrPort(confinedProxy))
 }
 
-// keepAbsent removes the files that must not appear.
-func (s *supervisor) keepAbsent() {
+// tendRepository removes the files that must not appear, and saves the upstreams that git can't.
+func (s *supervisor) tendRepository() {
+	s.confinement.tending.Lock()
+	defer s.confinement.tending.Unlock()
 	for _, file := range s.confinement.absent {
 		if _, err := os.Lstat(file); err == nil && os.RemoveAll(file) == nil {
 			s.warn("removed " + file + ", which would have made git read other settings")
 		}
+	}
+	if err := s.confinement.upstreams.Update(); err != nil {
+		s.warn("can't set a branch's upstream: " + err.Error())
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"countersign/internal/effect"
 	"countersign/internal/gate"
 	"countersign/internal/meter"
+	"countersign/internal/supervise"
 )
 
 // doorman says which hosts a run's proxy may contact. It goes by the project as that was at the
@@ -26,13 +27,20 @@ import (
 type doorman struct {
 	Options
 	run        string
+	confined   bool
 	model      boundary.Hosts
 	registries func() boundary.Hosts // slow at first
 	closed     func(port uint16) bool
 	traffic    func() meter.Traffic
 
 	mu    sync.Mutex
-	hosts map[string]*admission
+	hosts map[entrance]*admission
+}
+
+// entrance is a host before, or after, sending to it could leak a secret.
+type entrance struct {
+	host string
+	leak bool
 }
 
 // admission is shared by all requests for one host. One that was granted stays for the run.
@@ -48,38 +56,52 @@ func (d *doorman) admit(ctx context.Context, t meter.Target) error {
 		}
 		return nil
 	}
+	key := entrance{t.Host, d.couldLeak(t.Host)}
 	d.mu.Lock()
-	a := d.hosts[t.Host]
+	a := d.hosts[key]
 	if a == nil {
 		a = &admission{}
 		a.decide = sync.OnceValue(func() error {
 			listed := d.Boundary.Listed(t.Host)
 			expected := !listed && (d.model.Covers(t.Host) || d.registries().Covers(t.Host))
 			var err error
-			if !listed && !expected && !d.Gate.Opened(d.run, t.Host) {
-				err = d.hold(ctx, t)
+			if key.leak {
+				err = d.hold(ctx, t, effect.Public)
+			} else if !listed && !expected && !d.Gate.Opened(d.run, t.Host) {
+				err = d.hold(ctx, t, "")
 			}
 			d.mu.Lock()
 			defer d.mu.Unlock()
 			if a.expected = expected; err != nil {
-				delete(d.hosts, t.Host) // the gate knows whether to ask again
+				delete(d.hosts, key) // the gate knows whether to ask again
 			}
 			return err
 		})
-		d.hosts[t.Host] = a
+		d.hosts[key] = a
 	}
 	d.mu.Unlock()
 	return a.decide()
 }
 
+// couldLeak reports whether a host is one where a stranger can have an account, that was listed for
+// the user rather than by them, in a confined run that has read a secret. The proxy can't see
+// whose token is sent there. A leak that was signed for at the hook settles it for the run.
+func (d *doorman) couldLeak(host string) bool {
+	if !d.confined || !boundary.Shared(host) && !boundary.Stranger(host) || boundary.Hosts(d.Boundary.Declared.Hosts).Covers(host) {
+		return false
+	}
+	signed, _ := supervise.Named(d.Gate.Dir, d.run).LeakSigned().Load() // if it can't be read, the host is held
+	return !signed && d.Boundary.Listed(host) && d.Gate.HoldsSecret(d.run)
+}
+
 // hold puts a host to the gate as a call of its own.
-func (d *doorman) hold(ctx context.Context, t meter.Target) error {
+func (d *doorman) hold(ctx context.Context, t meter.Target, scope effect.Scope) error {
 	// The hosts are taken once, so that a request to another doesn't void the approval of this one.
 	// Its own count is left out, so that a refusal is recognised when the request comes again.
 	traffic := d.traffic()
 	traffic.Hosts = slices.DeleteFunc(traffic.Hosts, func(h meter.Host) bool { return h.Name == t.Host })
 	scene := gate.Scene{
-		Label: effect.Label{Effects: []effect.Effect{{Kind: effect.Send, Target: t.Host}}}, Boundary: d.Boundary, Tiers: d.Config.Gate.Tiers,
+		Label: effect.Label{Effects: []effect.Effect{{Kind: effect.Send, Target: t.Host, Scope: scope}}}, Boundary: d.Boundary, Tiers: d.Config.Gate.Tiers,
 		Traffic: func(time.Time) meter.Traffic { return traffic },
 	}
 	decision, held := d.Gate.Examine(&gate.Call{
@@ -110,7 +132,7 @@ func (d *doorman) mark(traffic meter.Traffic) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for name, flow := range traffic.Flows {
-		if a := d.hosts[name]; a != nil && a.expected {
+		if a := d.hosts[entrance{host: name}]; a != nil && a.expected {
 			flow.Expected = true
 			traffic.Flows[name] = flow
 		}

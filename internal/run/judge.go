@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -97,7 +98,11 @@ func (j *judge) answer(conn *net.UnixConn) {
 			cancel()
 		}()
 		around := agent.Surroundings{Inside: true, Run: j.run, Project: j.project, Width: q.Width}
-		_ = json.NewEncoder(conn).Encode(told(j.Decide(ctx, q, around)))
+		d := j.Decide(ctx, q, around)
+		if d.Outcome == ledger.Approved && slices.Contains(strings.Split(d.Why, ", "), "leak") {
+			_ = supervise.Named(j.Gate.Dir, j.run).LeakSigned().Update(func(signed *bool) error { *signed = true; return nil }) // or the proxy asks again
+		}
+		_ = json.NewEncoder(conn).Encode(told(d))
 	case forDialog:
 		if err := j.dialog(files); err != nil {
 			_, _ = io.WriteString(conn, err.Error())

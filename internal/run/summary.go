@@ -80,7 +80,7 @@ func (s *supervisor) tidy() {
 	if c == nil || c.unsealed == nil {
 		return
 	}
-	s.keepAbsent()
+	s.tendRepository()
 	for _, path := range c.unsealed() {
 		s.warn(path + " was made or replaced during the run, so the run could write it: check it")
 	}

@@ -166,8 +166,8 @@ func (s *supervisor) run(ctx context.Context) (*syscall.WaitStatus, error) {
 // open starts all but the command, and returns the proxy's listener and a channel that is closed if the gate is lost.
 func (s *supervisor) open() (listener net.Listener, judgeGone <-chan struct{}, err error) {
 	s.doorman = &doorman{
-		Options: s.Options, run: s.live.Name, registries: sync.OnceValue(confine.Registries),
-		closed: func(uint16) bool { return false }, traffic: s.traffic, hosts: map[string]*admission{},
+		Options: s.Options, run: s.live.Name, confined: s.confinement != nil, registries: sync.OnceValue(confine.Registries),
+		closed: func(uint16) bool { return false }, traffic: s.traffic, hosts: map[entrance]*admission{},
 	}
 	if s.Agent != nil {
 		s.doorman.model = s.Agent.ModelHosts()
@@ -203,7 +203,7 @@ func (s *supervisor) tend(ctx context.Context) {
 	s.store()
 	if c := s.confinement; c != nil {
 		c.bridge.Update(ctx)
-		s.keepAbsent()
+		s.tendRepository()
 	}
 }
 

@@ -60,5 +60,10 @@ func (l Live) About() ledger.State[ledger.Entry] {
 	return ledger.State[ledger.Entry]{Path: filepath.Join(l.Dir, "about.json")}
 }
 
+// LeakSigned is where the judge notes that a person let the run send to a public place, knowing that it holds a secret.
+func (l Live) LeakSigned() ledger.State[bool] {
+	return ledger.State[bool]{Path: filepath.Join(l.Dir, "leak.json")}
+}
+
 // Scratch is for the files that only the run sees.
 func (l Live) Scratch() string { return filepath.Join(l.Dir, "scratch") }
