@@ -228,3 +228,17 @@ func TestConfinedGitGetsUpstreams(t *testing.T) {
 		t.Error(screen.stdout.String())
 	}
 }
+
+func TestResumedConversationKeepsItsSecrets(t *testing.T) {
+	const hook, confined, unconfined = "countersign hook < ", "countersign run --confine -- ", "countersign run --no-confine -- "
+	for name, starts := range map[string][2]string{"between runs": {confined, unconfined}, "into a run": {"", confined}, "out of a run": {confined, ""}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t, claudetest.Case{Files: map[string]string{".env": "TOKEN=CANARY\n"}})
+			w.write("read", w.hookInput("cat .env"))
+			w.write("send", w.hookInput("gh issue comment 1 --body x"))
+			screen := w.shell(starts[0] + hook + "read; " + starts[1] + hook + "send")
+			w.want(w.held(screen), "cosign (leak", "cat .env")
+		})
+	}
+}

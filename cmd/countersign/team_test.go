@@ -147,6 +147,16 @@ func TestTeamCommandsNameTheirFaults(t *testing.T) {
 	p.awaitHeld(1)
 }
 
+func TestCommitAndPushAreSignedApart(t *testing.T) {
+	p := newPair(t)
+	const commit = "git commit --allow-empty -m more && "
+	if said := p.hook(commit+pushMain).wantExit(2, "commit in one call, then push in the next").stderr.String(); strings.Contains(said, "Tell the user") {
+		t.Error(said)
+	}
+	p.hook(commit + "git push origin main:work") // which verify doesn't look at
+	p.awaitHeld(1)
+}
+
 func TestSecondRefusalIsFinal(t *testing.T) {
 	p := newPair(t)
 	hook := p.signed()

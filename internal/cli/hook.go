@@ -118,9 +118,10 @@ func (k *hooking) decide(ctx context.Context, g *gate.Gate) gate.Decision {
 
 // hooked is the call that a hook was started for.
 type hooked struct {
-	call    gate.Call
-	project *project
-	wait    time.Duration
+	call         gate.Call
+	conversation string
+	project      *project
+	wait         time.Duration
 }
 
 // open returns as much as it found out even with an error, since a watch-only gate lets a bad call go.
@@ -130,7 +131,7 @@ func (k *hooking) open() (*hooked, error) {
 	// The project is where the agent was started, so that cd doesn't move the boundary.
 	root := cmp.Or(k.around.Project, in.Dir, ".")
 	dir := realPath(cmp.Or(in.Dir, root))
-	h.call.Dir = dir
+	h.call.Dir, h.conversation = dir, in.Run
 	p, err := openProject(root)
 	if err != nil {
 		return h, cmp.Or(k.malformed, err)
@@ -165,6 +166,9 @@ func (k *hooking) open() (*hooked, error) {
 func (h *hooked) decide(ctx context.Context, g *gate.Gate) gate.Decision {
 	began := time.Now()
 	h.call.Scene = h.project.scene(h.call.Call, time.Time{})
+	if err := g.Continue(h.conversation, h.call.Run); err != nil {
+		return g.Fail(&h.call, err)
+	}
 	d, held := g.Examine(&h.call)
 	if held == nil {
 		return d

@@ -7,8 +7,8 @@ import (
 	"countersign/internal/effect"
 )
 
-// ErrCommitFirst is the fault of a call that two people can't sign exactly.
-var ErrCommitFirst = errors.New("two people sign for the exact commit that is pushed, and this call has yet to make it; commit in one call, then push in the next")
+// errCommitFirst is the fault of a call that two people can't sign exactly.
+var errCommitFirst = errors.New("two people sign for the exact commit that is pushed, and this call has yet to make it; commit in one call, then push in the next")
 
 // unverifiable returns why the team's git host would reject this call's push, whoever signed for it.
 func (h *Held) unverifiable() error {
@@ -17,7 +17,7 @@ func (h *Held) unverifiable() error {
 		committed = committed || e.Kind == effect.Commit
 		if h.team != nil && committed && e.Ref != nil && len(h.Record.Updates) == 0 &&
 			h.call.Scene.Boundary.Protected(strings.TrimPrefix(e.Ref.Name, "refs/heads/")) {
-			return ErrCommitFirst
+			return errCommitFirst
 		}
 	}
 	return nil

@@ -84,7 +84,8 @@ func (g *Gate) Examine(c *Call) (Decision, *Held) {
 
 	h := &Held{Record: c.record(c.Scene, r, j), gate: g, call: c, judgement: j}
 	if j.Tier == Cosign && g.Team != nil && !c.Watch {
-		if h.team, err = g.Team(); err != nil {
+		h.team, err = g.Team()
+		if err := cmp.Or(err, h.unverifiable()); err != nil {
 			return g.fail(c, e, err), nil
 		}
 	}

@@ -31,6 +31,9 @@ func (d Decision) Message() string {
 
 // ForAgent is Message, with what an agent should do next.
 func (d Decision) ForAgent() string {
+	if d.Note == errCommitFirst.Error() { // which the agent can mend by itself
+		return d.Message()
+	}
 	switch d.Outcome {
 	case ledger.Voided:
 		return d.Message()

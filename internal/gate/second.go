@@ -153,6 +153,8 @@ func (d Decision) secondMessage() string {
 		return "a second person refused this call a moment ago (" + d.Note + "), and that is final."
 	case d.Outcome == ledger.Unanswered && d.By != "":
 		return "this call has one signature and needs a second person's, but " + d.Note + ". The first signature stands for now."
+	case d.Note == errCommitFirst.Error():
+		return "nothing has run: " + d.Note + "."
 	case d.Outcome == ledger.Voided && d.Note == ErrLapsed.Error():
 		return "the approval is void, because " + d.Note + ". Retry the call to have it signed again."
 	}
