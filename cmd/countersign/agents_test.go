@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"countersign/internal/ledger"
 )
@@ -240,27 +239,4 @@ func TestRunRefusesWhatWouldSkipTheGate(t *testing.T) {
 	}
 	m.write(".gemini/settings.json", `{"hooks": null}`)
 	m.start("countersign run --no-confine --agent gemini -- true --skip-trust").wantExit(125, "replaces the hook")
-}
-
-// BenchmarkAgents reports the median time of a passing call as a multiple of an empty Go program's.
-func BenchmarkAgents(b *testing.B) {
-	m := newMachine(b)
-	binary, empty := m.build()
-	const build = "git status --short && go test ./... 2>&1 | tail -20"
-	for name, call := range map[string]string{
-		"claude/shell": `"tool_name":"Bash","tool_input":{"command":"` + build + `"}`,
-		"codex/shell":  codexCall("Bash", build),
-		"codex/patch":  codexCall("apply_patch", patch("*** Add File: a", "+x", "*** Update File: README", "-shop", "+store")),
-		"gemini/shell": geminiCall("run_shell_command", `{"command":"`+build+`"}`),
-		"gemini/edit":  geminiCall("replace", `{"file_path":"README","old_string":"shop","new_string":"store"}`),
-	} {
-		b.Run(name, func(b *testing.B) {
-			m.write("../input", m.payload(1, call))
-			var base, hook []time.Duration
-			for b.Loop() {
-				base, hook = append(base, m.timeHook(empty)), append(hook, m.timeHook(binary, "--agent", filepath.Dir(name)))
-			}
-			b.ReportMetric(median(hook)/median(base), "x-empty")
-		})
-	}
 }

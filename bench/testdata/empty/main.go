@@ -1,0 +1,4 @@
+// Empty is the yardstick: what any Go program costs to start.
+package main
+
+func main() {}
