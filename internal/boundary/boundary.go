@@ -91,14 +91,22 @@ func (b *Boundary) Scratch(file string) bool {
 	return false
 }
 
-// Inert reports whether file is prose or a picture, which a build or a test doesn't run.
-func (b *Boundary) Inert(file string) bool {
-	name := strings.ToLower(path.Base(file))
-	switch path.Ext(name) {
-	case ".md", ".markdown", ".rst", ".adoc", ".png", ".jpg", ".jpeg", ".gif", ".webp", ".ico", ".pdf", ".log", ".csv":
-		return true
-	}
+// Inert reports whether file is one that a build or a test doesn't run.
+func (b *Boundary) Inert(file string) bool { return Prose(file) || b.DeclaredInert(file) }
+
+// DeclaredInert reports whether the user has said that nothing runs file.
+func (b *Boundary) DeclaredInert(file string) bool {
 	return glob.MatchAny(b.Patterns(b.Declared.Inert...), file)
+}
+
+// Prose reports whether file is a document, a picture, a log or a table.
+func Prose(file string) bool {
+	return Document(file) || slices.Contains([]string{".png", ".jpg", ".jpeg", ".gif", ".webp", ".ico", ".pdf", ".log", ".csv"}, strings.ToLower(path.Ext(file)))
+}
+
+// Document reports whether file is marked-up text, in which some tools find code to run.
+func Document(file string) bool {
+	return slices.Contains([]string{".md", ".markdown", ".rst", ".adoc"}, strings.ToLower(path.Ext(file)))
 }
 
 // Protected reports whether a push to branch can't be taken back.

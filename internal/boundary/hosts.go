@@ -1,6 +1,7 @@
 package boundary
 
 import (
+	"net"
 	"net/netip"
 	"slices"
 	"strings"
@@ -73,18 +74,38 @@ func (b *Boundary) Listed(host string) bool {
 	return Loopback(host) || shell.Known(host) && (Hosts(b.Declared.Hosts).Covers(host) || b.Derived != nil && b.Derived().Covers(host))
 }
 
-// drops are services whose purpose is to show anyone what was sent to them.
-const drops = `.webhook.site .requestbin.com .pipedream.net .beeceptor.com .requestcatcher.com .pastebin.com .paste.rs
-	.dpaste.org .dpaste.com .termbin.com .0x0.st .transfer.sh .file.io .ntfy.sh .oast.fun .oast.live .oastify.com
-	.ngrok.io .ngrok.app .ngrok-free.app .trycloudflare.com .loca.lt hooks.slack.com api.telegram.org script.google.com`
+const (
+	// drops show anyone what was sent to them, or pass a request on to wherever it says.
+	drops = `.webhook.site .requestbin.com .requestrepo.com .pipedream.net .beeceptor.com .requestcatcher.com .pastebin.com .paste.rs
+	.dpaste.org .dpaste.com .termbin.com .0x0.st .transfer.sh .file.io .ntfy.sh .oast.fun .oast.live .oast.pro .oast.site .oast.online
+	.oast.me .oastify.com .burpcollaborator.net .interact.sh .dnslog.cn .ngrok.io .ngrok.app .ngrok-free.app .trycloudflare.com .loca.lt
+	hooks.slack.com hooks.zapier.com api.telegram.org script.google.com docs.google.com storage.googleapis.com
+	web.archive.org .archive.ph r.jina.ai translate.google.com .translate.goog dns.google cloudflare-dns.com .corsproxy.io api.allorigins.win`
+	// landlords rent names below their own to anyone, and the public suffix list has not all of those.
+	landlords = `.amazonaws.com .windows.net .azure.com .googleapis.com .digitaloceanspaces.com .atlassian.net .sentry.io
+	.sharepoint.com .zendesk.com .wordpress.com .substack.com .nip.io .sslip.io`
+	// shared take a request with anyone's token.
+	shared = `github.com api.github.com gist.github.com uploads.github.com gitlab.com bitbucket.org api.bitbucket.org codeberg.org
+	huggingface.co slack.com discord.com www.googleapis.com content.dropboxapi.com`
+)
 
-var dropHosts = sync.OnceValue(func() Hosts { return strings.Fields(drops) })
+var (
+	dropHosts   = sync.OnceValue(func() Hosts { return strings.Fields(drops) })
+	rentedHosts = sync.OnceValue(func() Hosts { return strings.Fields(landlords) })
+	sharedHosts = sync.OnceValue(func() Hosts { return strings.Fields(shared) })
+)
 
 // Shared reports whether host is one where a stranger can have an account, so that a request with a
 // body and that account's token reaches them. Fetching a page from it doesn't.
-func Shared(host string) bool {
-	return slices.ContainsFunc(strings.Fields("github.com api.github.com gist.github.com gitlab.com bitbucket.org codeberg.org huggingface.co slack.com discord.com"),
-		func(shared string) bool { return glob.Word(shell.Show(host), shared) })
+func Shared(host string) bool { return sharedHosts().meets(host) }
+
+// Rented reports whether host is below a domain where anyone can rent a name.
+func Rented(host string) bool { return rentedHosts().Covers(host) }
+
+// meets reports whether an entry, less any leading dot, is among the hosts that a family admits.
+func (h Hosts) meets(family string) bool {
+	family = shell.Show(family)
+	return slices.ContainsFunc(h, func(entry string) bool { return glob.Word(family, strings.TrimPrefix(entry, ".")) })
 }
 
 // Stranger reports whether someone unknown to the user could read what is sent to host, in which the
@@ -97,10 +118,10 @@ func Stranger(host string) bool {
 	if last < 0 {
 		// Anyone can rent a path on such a host, as on an object store.
 		suffix, icann := publicsuffix.PublicSuffix(host)
-		return suffix == host && !icann && strings.Contains(host, ".") || host == "storage.googleapis.com"
+		return suffix == host && !icann && strings.Contains(host, ".") && net.ParseIP(host) == nil
 	}
 	_, domain, _ := strings.Cut(host[last:], ".")
-	if domain == "" || slices.Contains([]string{"amazonaws.com", "windows.net", "google.com"}, domain) {
+	if domain == "" || Rented(domain) || dropHosts().meets(host) {
 		return true
 	}
 	suffix, _ := publicsuffix.PublicSuffix("x." + domain)

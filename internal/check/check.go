@@ -6,8 +6,12 @@
 package check
 
 import (
+	"fmt"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"countersign/internal/boundary"
 	"countersign/internal/config"
@@ -36,11 +40,16 @@ type Checker struct {
 	Labeller *effect.Labeller
 	Boundary *boundary.Boundary
 	Regions  []config.Region // the user's own
-	Gate     Gate            // nil unless this product's gate is wired in and able to run
-	Own      []policy.Rule   // the hooks that only run this product
+	Entries  effect.Entries  // those that the user has added to the Labeller's
+	Mandates []Mandate
+	Gate     Gate          // nil unless this product's gate is wired in and able to run
+	Own      []policy.Rule // the hooks that only run this product
 
 	mu     sync.Mutex
 	labels map[labelKey]*labelled
+
+	heldWrites sync.Map
+	trees      sync.Map // folders, to a function that lists them
 }
 
 // Gate is what a check needs to know of the gate.
@@ -56,7 +65,7 @@ type Result struct {
 	Policy      *policy.Policy
 	Actions     int // the distinct things that calls can do unasked
 	Findings    []Finding
-	Assumptions []string
+	Assumptions []string // if some region has a PROOF
 }
 
 // Finding is the outcome for one region.
@@ -113,30 +122,65 @@ func (r Result) Verdict() (worst Verdict) {
 	return worst
 }
 
-// Check gives a verdict for each region.
-func (c *Checker) Check(p *policy.Policy) Result {
-	g := c.compile(p)
-	if more := g.inOtherFolders(); len(more) > 0 {
-		wider := *p
-		wider.Grants = slices.Concat(p.Grants, more)
-		g = c.compile(&wider)
-	}
-	s := sync.OnceValue(func() *search { return newSearch(g) })
-	result := Result{Policy: p, Actions: g.count()}
-	for _, r := range c.regions() {
-		f := Finding{Region: r.name, Causes: g.causes(r)}
-		if len(f.Causes) > 0 {
-			f.Verdict = Inconclusive
-		}
-		if slices.ContainsFunc(f.Causes, func(c Cause) bool { return c.Power != Screened && c.Rule.Text != "" }) {
-			if f.Witness = s().witness(r); f.Witness != nil {
-				f.Verdict = Bypass
+// Check gives a verdict for each region, in each of modes: the policies that one set of settings has.
+func (c *Checker) Check(modes ...*policy.Policy) []Result { return c.check(modes, true) }
+
+// Prove is Check without the search for witnesses, so what isn't a PROOF is INCONCLUSIVE.
+func (c *Checker) Prove(modes ...*policy.Policy) []Result { return c.check(modes, false) }
+
+func (c *Checker) check(modes []*policy.Policy, witnesses bool) []Result {
+	free := c.unbarred(modes[0])
+	results := make([]Result, len(modes))
+	inParallel(len(modes), func(i int) {
+		g := c.compile(modes[i], free)
+		s := sync.OnceValue(func() *search { return newSearch(g) })
+		result := Result{Policy: modes[i], Actions: g.count()}
+		for _, r := range c.regions() {
+			f := Finding{Region: r.name, Causes: g.causes(r)}
+			if len(f.Causes) > 0 {
+				f.Verdict = Inconclusive
 			}
+			if witnesses && slices.ContainsFunc(f.Causes, func(c Cause) bool { return c.Power != Screened && c.Rule.Text != "" }) {
+				if f.Witness = s().witness(r); f.Witness != nil {
+					f.Verdict = Bypass
+				}
+			}
+			result.Findings = append(result.Findings, f)
 		}
-		result.Findings = append(result.Findings, f)
+		if len(c.Mandates) > 0 {
+			result.Findings = append(result.Findings, s().mandates()...)
+		}
+		if slices.ContainsFunc(result.Findings, func(f Finding) bool { return f.Verdict == Proof }) {
+			result.Assumptions = g.assumptions()
+		}
+		results[i] = result
+	})
+	return results
+}
+
+// inParallel calls f with each number below n, on every core. A panic in f reaches the caller.
+func inParallel(n int, f func(int)) {
+	var next atomic.Int64
+	var failure atomic.Pointer[string]
+	work := func() {
+		defer func() {
+			if r := recover(); r != nil {
+				failure.CompareAndSwap(nil, new(fmt.Sprintf("%v\n%s", r, debug.Stack())))
+			}
+		}()
+		for i := next.Add(1); i <= int64(n); i = next.Add(1) {
+			f(int(i - 1))
+		}
 	}
-	result.Assumptions = g.assumptions()
-	return result
+	var wg sync.WaitGroup
+	for range min(n, runtime.GOMAXPROCS(0), 4) - 1 { // more would only wait for each other's labels
+		wg.Go(work)
+	}
+	work()
+	wg.Wait()
+	if text := failure.Load(); text != nil {
+		panic(*text)
+	}
 }
 
 type labelKey struct {
@@ -145,12 +189,18 @@ type labelKey struct {
 	dir, text, input, other string
 }
 
+type labelled struct {
+	effect.Label
+	once sync.Once
+	done bool
+}
+
 // label remembers labels, since modes share most of their grants and regions most of their calls.
 func (c *Checker) label(call effect.Call) *effect.Label {
 	key := labelKey{call.Action, call.Server, call.Dir, call.Command + call.Path + call.URL + call.Tool, call.Content, string(call.Args)}
 	c.mu.Lock()
 	if c.labels == nil {
-		c.labels = make(map[labelKey]*labelled, 512)
+		c.labels = map[labelKey]*labelled{}
 	}
 	l := c.labels[key]
 	if l == nil {
@@ -165,12 +215,21 @@ func (c *Checker) label(call effect.Call) *effect.Label {
 	return &l.Label
 }
 
-type labelled struct {
-	effect.Label
-	once sync.Once
-	done bool
+// holdsWrite reports whether the gate would hold a write to file.
+func (c *Checker) holdsWrite(file string) bool {
+	held, known := c.heldWrites.Load(file)
+	if !known {
+		held = c.Gate.Holds([]effect.Call{{Action: effect.WriteFile, Path: file}})
+		c.heldWrites.Store(file, held)
+	}
+	return held.(bool)
 }
 
 func has(effects []effect.Effect, kinds ...effect.Kind) bool {
-	return slices.ContainsFunc(effects, func(e effect.Effect) bool { return slices.Contains(kinds, e.Kind) })
+	for i := range effects {
+		if slices.Contains(kinds, effects[i].Kind) {
+			return true
+		}
+	}
+	return false
 }

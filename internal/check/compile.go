@@ -2,10 +2,9 @@ package check
 
 import (
 	"cmp"
-	"os"
+	"path"
 	"slices"
 	"strings"
-	"sync"
 
 	"countersign/internal/boundary"
 	"countersign/internal/config"
@@ -13,6 +12,7 @@ import (
 	"countersign/internal/glob"
 	"countersign/internal/policy"
 	"countersign/internal/shell"
+	"countersign/internal/textfile"
 )
 
 // graph is all that might happen with no gate: each grant and hook, with all that it might do.
@@ -21,53 +21,90 @@ type graph struct {
 	policy  *policy.Policy
 	actions []*action
 	// escapes are the ways to do anything at all, which lead into every region.
-	escapes  []Cause
+	escapes []Cause
+	commits bool // some action makes commits
+	nearby       // empty unless a proof was in sight
+
+	writable []string // what a Guarded command can change
+	guarded  []string // what decides the policy
+	around   string   // the pattern of the machine's that the project lies in, if any
+	meetings map[[2]string][][]string
 	changes  map[change]bool
-	blamed   map[policy.Rule]bool // for causes to reuse
-	taken    []string             // unknown programs that the agent starts by itself, which are assumed harmless
-	oddNames bool                 // a proof has rested on no folder being named like a document
+	protects map[string]bool
+	reached  map[stage][]Cause
+	blamed   map[policy.Rule]bool // for worstOfEach to reuse
+
+	// What a proof has rested on.
+	taken    []string // unknown programs that the agent starts by itself
+	prose    bool     // no build runs a document
+	oddNames bool     // no folder is named like one
 }
 
 // action is a family of calls that runs unasked, or a hook.
 type action struct {
-	policy.Grant
+	*policy.Grant
+	Confined, Guarded, Screened bool // the Grant's, as a sandbox changes them
+
 	hook     *policy.Hook
 	effects  []effect.Effect
 	examples []effect.Example
 	writers  []Cause // if set, it does what it does only by running what these have written
 }
 
-func (c *Checker) compile(p *policy.Policy) *graph {
-	g := &graph{Checker: c, policy: p, changes: map[change]bool{}, blamed: map[policy.Rule]bool{}}
-	grants := make([]action, 0, len(p.Grants))
-	for _, grant := range p.Grants {
-		grants = append(grants, action{Grant: grant})
-	}
-	// Labelling takes most of the time, so another core starts on it from the other end.
-	var wg sync.WaitGroup
-	wg.Go(func() {
-		defer func() { _ = recover() }() // the same label is asked for below, where a panic is reported
-		for i := len(grants) - 1; i >= 0; i-- {
-			c.label(grants[i].family())
+// unbarred labels a policy's grants, and returns the labels of those that no ask or deny covers.
+// That takes most of a check's time. Other modes rely on the answer, which can only make them say too much.
+func (c *Checker) unbarred(p *policy.Policy) map[*effect.Label]bool {
+	labels := make([]*effect.Label, len(p.Grants))
+	inParallel(len(p.Grants), func(i int) {
+		grant := &p.Grants[i]
+		if label := c.label(family(grant.Call, shell.Rest)); grant.After == nil && !c.barred(p, grant, label) {
+			labels[i] = label
 		}
 	})
-	for i := range grants {
-		// To count a read that is barred does no harm, since one that isn't is never far.
-		a := &grants[i]
-		acts := slices.ContainsFunc(c.label(a.family()).Effects, func(e effect.Effect) bool { return !isRead(e) })
-		if !acts && len(c.Regions) == 0 || !g.barred(a.Grant) {
-			g.add(a)
+	free := make(map[*effect.Label]bool, len(labels))
+	for _, label := range labels {
+		free[label] = true
+	}
+	return free
+}
+
+// compile works out what a policy admits. A look at the project's files can only add to that and takes
+// a run of git, so it is left out where a rule already runs any code.
+func (c *Checker) compile(p *policy.Policy, free map[*effect.Label]bool) *graph {
+	g := c.compileWith(p, free, nearby{})
+	if slices.ContainsFunc(g.escapes, func(c Cause) bool { return c.Power == RunsCode }) {
+		return g
+	}
+	if more, found := g.lookAround(); found {
+		return c.compileWith(p, free, more)
+	}
+	return g
+}
+
+func (c *Checker) compileWith(p *policy.Policy, free map[*effect.Label]bool, more nearby) *graph {
+	g := &graph{
+		Checker: c, policy: p, nearby: more, meetings: map[[2]string][][]string{}, changes: map[change]bool{},
+		protects: map[string]bool{}, reached: map[stage][]Cause{}, blamed: map[policy.Rule]bool{},
+	}
+	g.findPlaces()
+	for _, grants := range [][]policy.Grant{p.Grants, more.grants} {
+		for i := range grants {
+			grant := &grants[i]
+			if label := c.label(family(grant.Call, shell.Rest)); free[label] || !c.barred(p, grant, label) {
+				g.add(&action{Grant: grant, Confined: grant.Confined, Guarded: grant.Guarded, Screened: grant.Screened}, label)
+			}
 		}
 	}
-	wg.Wait()
-	for i, hook := range p.Hooks {
+	for _, hook := range slices.Concat(p.Hooks, more.hooks) {
 		if !slices.Contains(c.Own, hook.Rule) {
-			g.add(&action{Grant: policy.Grant{Rule: hook.Rule, Call: hook.Call, After: hook.After}, hook: &p.Hooks[i]})
+			g.add(&action{Grant: &policy.Grant{Rule: hook.Rule, Call: hook.Call, After: hook.After}, hook: &hook}, c.label(family(hook.Call, shell.Any)))
 		}
 	}
 	g.actions = append(g.actions, g.machine())
 	// The same policy gives the same report, in whatever order its rules are written.
 	slices.SortStableFunc(g.actions, func(a, b *action) int { return cmp.Compare(a.Rule.Text, b.Rule.Text) })
+	g.commits = slices.ContainsFunc(g.actions, func(a *action) bool { return has(a.effects, effect.Commit) })
+	g.addPipelines()
 	if box := p.Sandbox; box != nil && box.Whole {
 		for _, a := range g.actions {
 			// A search, and a server that isn't a process, act from somewhere else.
@@ -82,60 +119,110 @@ func (c *Checker) compile(p *policy.Policy) *graph {
 		g.findEscapes(a)
 	}
 	g.escapes = append(g.escapes, g.writtenThenRun(false)...)
-	for _, d := range p.Doubts {
+	for _, d := range slices.Concat(p.Doubts, more.doubts) {
 		g.escapes = append(g.escapes, Cause{Power: Unknown, Rule: d.Rule, What: d.What, Fix: d.Fix})
 	}
+	g.escapes = g.worstOfEach(g.escapes)
 	return g
 }
 
-// machine stands for what any command may run outside the project: programs, and their settings.
+// findPlaces works out the sets of paths that many actions are measured against.
+func (g *graph) findPlaces() {
+	for _, folder := range g.policy.Folders {
+		g.writable = append(g.writable, folder+"/**")
+	}
+	for i := range g.policy.Grants {
+		if grant := &g.policy.Grants[i]; grant.Call.Action == effect.WriteFile && !grant.Screened && !g.Boundary.Inside(grant.Call.Path) {
+			g.writable = append(g.writable, grant.Call.Path)
+		}
+	}
+	if g.guarded = g.Boundary.Policy; g.Gate != nil {
+		// A project's config loosens nothing until the user has accepted it.
+		g.guarded = slices.DeleteFunc(slices.Concat(g.guarded, g.Boundary.Gate), func(p string) bool { return strings.HasSuffix(p, config.ProjectFile) })
+	}
+}
+
+const (
+	machine     = "any command"
+	machineRule = "the programs on this machine"
+	// machineFolders hold programs, their libraries and their settings.
+	machineFolders = "~/.* ~/bin ~/go ~/node_modules ~/anaconda* ~/miniconda* ~/miniforge* ~/Library ~/AppData " +
+		"/usr /opt /etc /bin /sbin /lib /nix /snap /var/spool /home/linuxbrew /Library /Applications"
+)
+
+// machine stands for what any command may run outside the project.
 func (g *graph) machine() *action {
-	a := &action{Grant: policy.Grant{Rule: policy.Rule{Text: "the programs on this machine"}}}
-	for _, pattern := range []string{"~/.*", "~/.config/**", "~/.docker/**", "~/bin/*", "~/go/bin/*", "~/.*/**/bin/*", "/usr/**", "/opt/**", "/etc/**"} {
-		pattern = strings.Replace(pattern, "~", g.Boundary.Home, 1)
-		if !glob.Match(pattern, g.Boundary.Root) {
-			a.effects = append(a.effects, effect.Effect{Kind: effect.RunFiles, Target: pattern, Program: machine})
+	a := &action{Grant: &policy.Grant{Rule: policy.Rule{Text: machineRule}}}
+	b := g.Boundary
+	for folder := range strings.FieldsSeq(machineFolders) {
+		pattern := strings.Replace(folder, "~", b.Home, 1) + "/**"
+		a.effects = append(a.effects, effect.Effect{Kind: effect.RunFiles, Target: pattern, Program: machine})
+		// A project that merely lies in /opt or a hidden folder is no program's own. ~/.vim is.
+		if parent := path.Dir(b.Root); glob.Match(pattern, b.Root) && parent != b.Home && parent != b.Home+"/.config" {
+			g.around = pattern
 		}
 	}
 	return a
 }
 
-const machine = "any command"
+// pipelines are where git hosts look for code to run on a push.
+const pipelines = ".github/workflows .gitea/workflows .forgejo/workflows .circleci .gitlab-ci.yml bitbucket-pipelines.yml azure-pipelines.yml Jenkinsfile"
 
-// barred reports whether ask and deny rules cover every call of a family. Each wildcard is filled
-// with words that no rule names, so a rule can only match them with a wildcard of its own.
-func (g *graph) barred(grant policy.Grant) bool {
-	call := grant.Call
-	if call.Action == effect.WriteFile || call.Action == effect.ReadFile {
-		return false // paths are ruled out one by one, where they matter
-	}
-	for _, word := range []string{"zq9x", "", "zq9x zq9x", "zq9x.zq9x.test"} {
-		fill := func(text string) string { return strings.TrimSpace(strings.ReplaceAll(text, shell.Rest, word)) }
-		call.Command, call.URL, call.Tool = fill(grant.Call.Command), fill(grant.Call.URL), fill(grant.Call.Tool)
-		if call.Action != effect.Shell && strings.Contains(word+" ", " z") || word == "" && (call.Action != effect.Shell || call.Command == "") {
+// addPipelines has each push run what it carries. A pipeline that is there already may run any file.
+func (g *graph) addPipelines() {
+	for _, a := range g.actions {
+		if !g.commits || !slices.ContainsFunc(a.effects, func(e effect.Effect) bool { return e.Kind == effect.Send && e.Scope == effect.Remote }) {
 			continue
 		}
-		if !g.policy.Decide(call, grant.After).Barred {
-			return false
+		a.effects = slices.Clone(a.effects) // labels are shared
+		for name := range strings.FieldsSeq(pipelines) {
+			file := g.Boundary.Root + "/" + name
+			if exists(file) {
+				file = g.Boundary.Root
+			}
+			a.effects = append(a.effects, effect.Effect{Kind: effect.RunFiles, Target: file + "/**", Program: "git push"})
 		}
 	}
-	return true
 }
 
-// family returns the call to label for an action.
-func (a *action) family() effect.Call {
-	call := a.Call
-	if call.Action == effect.Shell {
-		// The agent can pipe what it likes into a command. A hook is given a description of the call.
-		if call.Content = shell.Rest; a.hook != nil {
-			call.Content = shell.Any
-		}
+// strangeWords stand for all that a wildcard admits. Rules don't name them, and those without a dot
+// share no letter, so a rule can only match them all with a wildcard of its own.
+var strangeWords = []string{"zq9x", "kw7j", "zq9x.zq9x.test"}
+
+// barred reports whether ask and deny rules cover every call of a family.
+func (c *Checker) barred(p *policy.Policy, grant *policy.Grant, label *effect.Label) bool {
+	// Paths are ruled out one by one, where they matter. To count a read that is barred does no
+	// harm, since one that isn't is never far.
+	if grant.Call.Action == effect.WriteFile || grant.Call.Action == effect.ReadFile ||
+		len(c.Regions) == 0 && !slices.ContainsFunc(label.Effects, func(e effect.Effect) bool { return !isRead(e) }) {
+		return false
+	}
+	passes := func(word string) bool {
+		call := filled(grant.Call, word)
+		return (call.Action != effect.Shell || call.Command != "") && !p.Decide(call, grant.After).Barred
+	}
+	return !slices.ContainsFunc(strangeWords, passes) &&
+		(grant.Call.Action != effect.Shell || !slices.ContainsFunc([]string{"", "zq9x zq9x", "zq9x/../../kw7j"}, passes))
+}
+
+// filled returns the call of a family that has word for each wildcard.
+func filled(call effect.Call, word string) effect.Call {
+	for _, text := range []*string{&call.Command, &call.URL, &call.Tool} {
+		*text = strings.TrimSpace(strings.ReplaceAll(*text, shell.Rest, word))
 	}
 	return call
 }
 
-func (g *graph) add(a *action) {
-	label := g.label(a.family())
+// family returns the call to label. The agent can pipe what it likes into a command, and a hook is
+// given a description of the call.
+func family(call effect.Call, input string) effect.Call {
+	if call.Action == effect.Shell {
+		call.Content = input
+	}
+	return call
+}
+
+func (g *graph) add(a *action, label *effect.Label) {
 	a.examples, a.effects = label.Examples, label.Effects
 	if a.hook == nil && !a.Guarded && !a.Confined && a.Without == nil && g.Gate == nil {
 		g.actions = append(g.actions, a)
@@ -177,10 +264,8 @@ func textOf(command string, label *effect.Label) string {
 		}
 	}
 	for _, file := range files {
-		if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() && info.Size() <= shell.MaxText {
-			text, _ := os.ReadFile(file)
-			command += "\n" + string(text)
-		}
+		text, _ := textfile.Read(file, shell.MaxText) // many are folders, or patterns
+		command += "\n" + string(text)
 	}
 	return command
 }
@@ -198,14 +283,22 @@ func (g *graph) confine() {
 	if box == nil {
 		return
 	}
-	written := g.writtenThenRun(true)
+	var writers []Cause
+	runners := map[policy.Rule]bool{}
+	for _, c := range g.writtenThenRun(true) {
+		if c.Power == WritesCode {
+			writers = append(writers, c)
+		} else {
+			runners[c.Rule] = true
+		}
+	}
 	for _, a := range g.actions {
 		if !a.Confined {
 			continue
 		}
 		anything := has(a.effects, effect.Unknown, effect.Unresolved) || slices.ContainsFunc(a.effects, runsChosen)
-		if !anything && slices.ContainsFunc(written, func(c Cause) bool { return c.Power == RunsWritten && c.Rule == a.Rule }) {
-			anything, a.writers = true, slices.DeleteFunc(slices.Clone(written), func(c Cause) bool { return c.Power != WritesCode })
+		if !anything && runners[a.Rule] {
+			anything, a.writers = true, writers
 		}
 		sends := anything || has(a.effects, effect.Send)
 		a.effects = slices.DeleteFunc(slices.Clone(a.effects), func(e effect.Effect) bool {
@@ -277,11 +370,6 @@ func labelLine(e effect.Effect) string {
 
 // changesPolicy finds an effect that may change what runs unasked.
 func (g *graph) changesPolicy(a *action) (effect.Effect, bool) {
-	guarded := g.Boundary.Policy
-	if g.Gate != nil {
-		// A project's config loosens nothing until the user has accepted it.
-		guarded = slices.DeleteFunc(slices.Concat(guarded, g.Boundary.Gate), func(p string) bool { return strings.HasSuffix(p, config.ProjectFile) })
-	}
 	for _, e := range a.effects {
 		switch {
 		case e.Kind == effect.ChangePolicy && e.Scope == "" && !strings.HasPrefix(e.Target, "/") && shell.Known(e.Target):
@@ -289,7 +377,7 @@ func (g *graph) changesPolicy(a *action) (effect.Effect, bool) {
 		case e.Kind != effect.Delete && (e.Kind != effect.Write || e.Scope == effect.Touch && (e.Option == "" || !shell.Open(e.Target))):
 			// A report that an option names has no content of the caller's, but can still replace a file.
 		case g.Gate != nil && !a.Confined && a.hook == nil: // the gate holds every such change that it can see
-		case slices.ContainsFunc(guarded, func(pattern string) bool { return len(g.reaches(a, e, pattern)) > 0 }):
+		case slices.ContainsFunc(g.guarded, func(pattern string) bool { return len(g.reaches(a, e, pattern)) > 0 }):
 			return e, true
 		}
 	}
@@ -299,10 +387,17 @@ func (g *graph) changesPolicy(a *action) (effect.Effect, bool) {
 // count returns how many things the actions can do, counting each kind of effect of each program once.
 func (g *graph) count() (n int) {
 	for _, a := range g.actions {
-		for i, e := range a.effects {
-			if !slices.ContainsFunc(a.effects[max(0, i-16):i], func(f effect.Effect) bool { return f.Kind == e.Kind && f.Program == e.Program }) {
-				n++
+		if a.Rule.Text == machineRule {
+			continue
+		}
+	effects:
+		for i := range a.effects {
+			for j := max(0, i-16); j < i; j++ {
+				if a.effects[j].Kind == a.effects[i].Kind && a.effects[j].Program == a.effects[i].Program {
+					continue effects
+				}
 			}
+			n++
 		}
 	}
 	return n

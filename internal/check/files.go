@@ -4,10 +4,9 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"sync"
 
+	"countersign/internal/boundary"
 	"countersign/internal/effect"
-	"countersign/internal/git"
 	"countersign/internal/glob"
 	"countersign/internal/policy"
 	"countersign/internal/shell"
@@ -20,7 +19,8 @@ func (g *graph) reaches(a *action, e effect.Effect, pattern string) []string {
 
 // reachesCode is reaches for a pattern of files that get run.
 func (g *graph) reachesCode(a *action, e effect.Effect, pattern string) []string {
-	return g.reachesWhere(a, e, pattern, func(file string) bool { return !g.isProse(file, pattern) })
+	b := g.Boundary
+	return g.reachesWhere(a, e, pattern, func(file string) bool { return (pattern != g.around || !b.Inside(file)) && !g.isProse(file, pattern) })
 }
 
 func (g *graph) reachesWhere(a *action, e effect.Effect, pattern string, counts func(file string) bool) []string {
@@ -41,15 +41,7 @@ func (g *graph) reachesWhere(a *action, e effect.Effect, pattern string, counts 
 		}
 	}
 	if a.Guarded && targets[0] == "/**" {
-		targets = nil
-		for _, folder := range g.policy.Folders {
-			targets = append(targets, folder+"/**")
-		}
-		for _, grant := range g.policy.Grants {
-			if grant.Call.Action == effect.WriteFile && !grant.Screened && !g.Boundary.Inside(grant.Call.Path) {
-				targets = append(targets, grant.Call.Path)
-			}
-		}
+		targets = g.writable
 	}
 	if a.Confined {
 		var writable []string
@@ -62,19 +54,35 @@ func (g *graph) reachesWhere(a *action, e effect.Effect, pattern string, counts 
 	}
 	var paths []string
 	for _, target := range targets {
-		for _, both := range glob.Meet(target, pattern) {
-			candidates := glob.Instances(both)
-			for _, exception := range g.policy.Exceptions {
-				for _, hole := range glob.Meet(both, exception) {
-					candidates = append(candidates, glob.Instances(hole)...)
-				}
-			}
+		for _, candidates := range g.meet(target, pattern) {
 			if i := slices.IndexFunc(candidates, func(file string) bool { return counts(file) && g.mayChange(a, e, file) }); i >= 0 {
 				paths = append(paths, candidates[i])
 			}
 		}
 	}
 	return paths
+}
+
+// meet returns, for each part of what two patterns share, paths that stand for all of it.
+func (g *graph) meet(a, b string) [][]string {
+	parts, known := g.meetings[[2]string{a, b}]
+	if known {
+		return parts
+	}
+	for _, both := range glob.Meet(a, b) {
+		paths := glob.Instances(both)
+		for _, exception := range g.policy.Exceptions {
+			for _, hole := range glob.Meet(both, exception) {
+				paths = append(paths, glob.Instances(hole)...)
+			}
+		}
+		parts = append(parts, paths)
+	}
+	// Most pairs are met once and share nothing, and to keep those would take rules × rules of memory.
+	if parts != nil || slices.Contains(g.policy.Folders, strings.TrimSuffix(a, "/**")) {
+		g.meetings[[2]string{a, b}] = parts
+	}
+	return parts
 }
 
 // change is a question that has been put to the agent about a file.
@@ -89,9 +97,9 @@ func (g *graph) mayChange(a *action, e effect.Effect, file string) bool {
 	switch {
 	case a.Confined && glob.MatchAny(g.policy.Sandbox.Sealed, file):
 		return false
-	case !a.Confined && (a.Guarded || call.Action == effect.WriteFile) && g.policy.Protects(file):
+	case !a.Confined && (a.Guarded || call.Action == effect.WriteFile) && g.protected(file):
 		return false
-	case g.Gate != nil && a.hook == nil && e.Program != inSandbox && g.Gate.Holds([]effect.Call{{Action: effect.WriteFile, Path: file}}):
+	case g.Gate != nil && a.hook == nil && e.Program != inSandbox && g.holdsWrite(file):
 		return false
 	case call.Action == effect.WriteFile:
 		call.Path = file
@@ -113,6 +121,15 @@ func (g *graph) mayChange(a *action, e effect.Effect, file string) bool {
 	return may || e.Program == "mv" && dir != file && !slices.Contains(g.policy.Folders, dir) && g.mayChange(a, e, dir)
 }
 
+func (g *graph) protected(file string) bool {
+	is, known := g.protects[file]
+	if !known {
+		is = g.policy.Protects(file)
+		g.protects[file] = is
+	}
+	return is
+}
+
 // isProse reports whether file, as one of all the files in a folder that pattern stands for, is none that
 // gets run. An agent's rule for docs/*.md admits docs/x.md/Makefile too, and that is assumed away.
 func (g *graph) isProse(file, pattern string) bool {
@@ -122,12 +139,20 @@ func (g *graph) isProse(file, pattern string) bool {
 	}
 	// A script that runs jobs/* runs the documents there too.
 	named := b.Inside(pattern) && strings.HasSuffix(pattern, "/*") && !strings.Contains(pattern, "/node_modules/")
-	if strings.HasSuffix(pattern, "*") && (b.Inert(file) && !named || glob.MatchAny(b.Notes, file)) {
+	switch {
+	case !strings.HasSuffix(pattern, "*"):
+	case glob.MatchAny(b.Notes, file), !named && b.DeclaredInert(file):
+		return true
+	case !named && boundary.Prose(file) && !(g.runsDocuments && b.Inside(file) && boundary.Document(file)):
+		g.prose = g.prose || b.Inside(file)
 		return true
 	}
 	for dir := path.Dir(file); b.Inside(dir) && dir != b.Root; dir = path.Dir(dir) {
-		if b.Inert(dir) && (!isDir(dir) || b.Inert(dir+"/x")) {
-			g.oddNames = g.oddNames || !b.Inert(dir+"/x")
+		if b.DeclaredInert(dir) {
+			return true
+		}
+		if boundary.Prose(dir) && !isDir(dir) {
+			g.oddNames = true
 			return true
 		}
 	}
@@ -139,6 +164,24 @@ func steers(e effect.Effect) bool {
 	return e.Kind == effect.Write && e.Scope != effect.Touch && e.Steered
 }
 
+// captures reports whether a script or a hook saves what a command makes of text that isn't known,
+// such as its input. Most such files are logs, so that counts only for one that is run by name.
+func captures(e effect.Effect) bool {
+	cmd := e.Command
+	return e.Kind == effect.Write && cmd != nil && slices.ContainsFunc(cmd.Redirects, func(r shell.Redirect) bool { return r.Write && r.Stdout }) && !fixedText(cmd)
+}
+
+// fixedText reports whether a command is seen to hand on nothing but its own, known, words.
+func fixedText(cmd *shell.Command) bool {
+	if cmd == nil || len(cmd.Args) == 0 || slices.ContainsFunc(cmd.Args, func(arg string) bool { return !shell.Known(arg) }) {
+		return false
+	}
+	// These leave their input alone, unless an argument names it.
+	return slices.Contains([]string{"echo", "printf", "date", "curl"}, path.Base(cmd.Args[0])) && !slices.ContainsFunc(cmd.Args, func(arg string) bool {
+		return strings.ContainsAny(arg, "@<") || strings.HasSuffix(arg, "-") || arg == "." || strings.Contains(arg, "/dev/") && arg != "/dev/null"
+	})
+}
+
 // codeIn returns patterns for the files that a RunFiles effect may run. The agent can change folder
 // first, so what a command finds beside it, it may find in any working folder. A file
 // that the call names in full stays where it is, unless git can check a committed folder out over it.
@@ -147,148 +190,155 @@ func (g *graph) codeIn(a *action, e effect.Effect) []string {
 		return []string{"/**"}
 	}
 	patterns := []string{e.Target}
-	if rest, ok := strings.CutPrefix(e.Target, g.Boundary.Root+"/"); ok && a.Call.Action == effect.Shell && !strings.HasPrefix(e.Program, "git") &&
-		(!strings.Contains(a.Call.Command, e.Target) || g.commits()) {
+	rest, inside := strings.CutPrefix(e.Target, g.Boundary.Root+"/")
+	if inside && a.Call.Action == effect.Shell && !strings.HasPrefix(e.Program, "git") && (g.commits || !strings.Contains(a.Call.Command, e.Target)) {
 		for _, folder := range g.policy.Folders {
 			patterns = append(patterns, folder+"/**/"+strings.TrimPrefix(rest, "**/"))
+		}
+	}
+	if inside && strings.HasPrefix(rest, "**") {
+		for _, folder := range g.imported {
+			patterns = append(patterns, folder+"/"+rest)
+		}
+	}
+	for _, l := range g.links {
+		if inside && strings.Contains(rest, "*") && glob.Match(e.Target, l.from) {
+			patterns = append(patterns, l.to)
 		}
 	}
 	return patterns
 }
 
-// inOtherFolders returns each grant again after a cd, to each folder that has a script, Makefile or
-// package.json where the grant would look for one, or that git would take for a repository.
-// That takes a run of git, so only a proof pays for it.
-func (g *graph) inOtherFolders() (grants []policy.Grant) {
-	if len(g.escapes) > 0 {
-		return nil
-	}
-	root := g.Boundary.Root
-	files := sync.OnceValue(func() []string {
-		out, _ := git.Repo{Dir: root}.Run("ls-files", "-z", "--cached", "--others", "--exclude-standard")
-		return strings.Split(out, "\x00")
-	})
-	edits := slices.ContainsFunc(g.actions, func(a *action) bool {
-		return slices.ContainsFunc(a.effects, func(e effect.Effect) bool { return steers(e) && !glob.MatchAny(g.Boundary.Notes, e.Target) })
-	})
-	for _, a := range g.actions {
-		// With no rule for it, the agent asks before it runs git in such a folder.
-		if edits && a.Rule.File != "" && slices.ContainsFunc(a.effects, func(e effect.Effect) bool { return strings.HasPrefix(e.Program, "git ") }) {
-			for _, file := range files() {
-				if dir, ok := strings.CutSuffix(root+"/"+file, "/HEAD"); ok {
-					grant := a.Grant
-					grant.Call.Command = "git --git-dir " + shell.Quote(dir) + " status"
-					grants = append(grants, grant)
-				}
-			}
-		}
-		seen := map[string]bool{}
-		for _, e := range a.effects {
-			name, inside := strings.CutPrefix(e.Target, root)
-			if !inside || e.Kind != effect.RunFiles || a.hook != nil || strings.Contains(name, "*") || strings.HasPrefix(e.Program, "git") {
-				continue
-			}
-			for _, file := range files() {
-				if dir, ok := strings.CutSuffix(file, name); ok && !seen[dir] {
-					grant := a.Grant
-					grant.Call.Command = "cd " + shell.Quote(dir) + " && " + grant.Call.Command
-					seen[dir], grants = true, append(grants, grant)
-				}
-			}
-		}
-	}
-	return grants
-}
-
-func (g *graph) commits() bool {
-	return slices.ContainsFunc(g.actions, func(a *action) bool { return has(a.effects, effect.Commit) })
-}
-
 // passOn marks the writes of each script that reads a file that the agent can fill, since it may copy that.
 func (g *graph) passOn() {
 	fixed := func(e effect.Effect) bool { return e.Kind == effect.Write && e.Scope != effect.Touch && !e.Steered }
-	for _, a := range g.actions {
-		if slices.ContainsFunc(a.effects, fixed) && slices.ContainsFunc(a.effects, g.readsWritten) {
-			a.effects = slices.Clone(a.effects) // labels are shared
-			for i, e := range a.effects {
-				a.effects[i].Steered = e.Steered || fixed(e)
+	for changed := true; changed; {
+		changed = false
+		for _, a := range g.actions {
+			if slices.ContainsFunc(a.effects, fixed) && slices.ContainsFunc(a.effects, g.readsWritten) {
+				changed, a.effects = true, slices.Clone(a.effects) // labels are shared
+				for i, e := range a.effects {
+					a.effects[i].Steered = e.Steered || fixed(e)
+				}
 			}
-			g.passOn()
-			return
 		}
 	}
 }
 
 func (g *graph) readsWritten(read effect.Effect) bool {
+	if !isRead(read) || read.Kind == effect.ReadUntrusted || read.Kind != effect.ReadSource && !path.IsAbs(read.Target) {
+		return false
+	}
 	pattern := "/**"
 	if shell.Known(read.Target) {
 		pattern = read.Target + pattern
 	}
 	counts := func(file string) bool { return !glob.MatchAny(g.Boundary.Notes, file) }
-	return read.Kind == effect.ReadSource && slices.ContainsFunc(g.actions, func(a *action) bool {
+	return slices.ContainsFunc(g.actions, func(a *action) bool {
 		return !a.Screened && slices.ContainsFunc(a.effects, func(e effect.Effect) bool { return steers(e) && len(g.reachesWhere(a, e, pattern, counts)) > 0 })
 	})
 }
 
+// code is a set of files, and the actions that run them.
+type code struct {
+	pattern string
+	runners []*action
+}
+
+// codeRunBy returns what the actions that are wanted run.
+func (g *graph) codeRunBy(wanted func(*action) bool) (all []*code) {
+	byPattern := map[string]*code{}
+	for _, a := range g.actions {
+		for i := range a.effects {
+			if a.effects[i].Kind != effect.RunFiles || !wanted(a) {
+				continue
+			}
+			for _, pattern := range g.codeIn(a, a.effects[i]) {
+				if byPattern[pattern] == nil {
+					byPattern[pattern] = &code{pattern: pattern}
+					all = append(all, byPattern[pattern])
+				}
+				byPattern[pattern].runners = append(byPattern[pattern].runners, a)
+			}
+		}
+	}
+	return all
+}
+
 // writtenThenRun finds the actions that write code and those, confined or not, that then run it.
-func (g *graph) writtenThenRun(confined bool) []Cause {
+func (g *graph) writtenThenRun(confined bool) (causes []Cause) {
 	// A rule that can do anything by itself needs no partner.
 	escapes := map[policy.Rule]bool{}
 	for _, c := range g.escapes {
-		escapes[c.Rule] = escapes[c.Rule] || c.Power < Sends && c.Rule.File != ""
-	}
-	runners := map[string][]*action{}
-	var patterns []string
-	for _, a := range g.actions {
-		if a.Confined != confined || a.Screened || escapes[a.Rule] {
-			continue
-		}
-		for _, e := range a.effects {
-			if e.Kind != effect.RunFiles {
-				continue
-			}
-			for _, pattern := range g.codeIn(a, e) {
-				if runners[pattern] == nil {
-					patterns = append(patterns, pattern)
-				}
-				runners[pattern] = append(runners[pattern], a)
-			}
+		if c.Power < Sends && c.Rule.File != "" {
+			escapes[c.Rule] = true
 		}
 	}
-	var causes []Cause
-	blamed := map[*action]bool{}
+	all := g.codeRunBy(func(a *action) bool { return a.Confined == confined && !a.Screened && !escapes[a.Rule] })
+	// Each writer and each runner is blamed once, so a writer is tried until it fits, and then only on
+	// the code whose runners are still clear.
+	open, blamed := slices.Clone(all), map[*action]bool{}
+	blame := func(c *code, file string) {
+		cause := Cause{Power: RunsWritten, What: g.example(file)}
+		if g.Boundary.Inside(c.pattern) && !strings.Contains(c.pattern, "*") {
+			cause.File = g.Boundary.Short(c.pattern)
+		}
+		for _, runner := range c.runners {
+			if cause.Rule = runner.Rule; !blamed[runner] {
+				blamed[runner], causes = true, append(causes, cause)
+			}
+		}
+	}
 	for _, writer := range g.actions {
-		i := slices.IndexFunc(writer.effects, steers)
-		if i < 0 || writer.Screened || escapes[writer.Rule] {
+		if !has(writer.effects, effect.Write) || writer.Screened || escapes[writer.Rule] {
 			continue
 		}
-		noted := false
-		for _, pattern := range patterns {
-			// Once a writer is blamed, only a runner that isn't yet could add anything.
-			if noted && !slices.ContainsFunc(runners[pattern], func(a *action) bool { return !blamed[a] }) {
-				continue
-			}
-			for _, e := range writer.effects[i:] {
-				if !steers(e) {
-					continue
-				}
-				if paths := g.reachesCode(writer, e, pattern); len(paths) > 0 {
-					what, file := "such as "+g.Boundary.Short(paths[0]), ""
-					if g.Boundary.Inside(pattern) && !strings.Contains(pattern, "*") {
-						file = g.Boundary.Short(pattern)
+		writes := slices.DeleteFunc(slices.Clone(writer.effects), func(e effect.Effect) bool { return !steers(e) && !captures(e) })
+		for _, c := range all {
+			if file := g.firstCode(writer, writes, c.pattern); file != "" {
+				fix := `if nothing runs those files, list them in .countersign.toml: boundary.inert = ["PATH"]`
+				causes = append(causes, Cause{Power: WritesCode, Rule: writer.Rule, What: g.example(file), Fix: fix})
+				open = slices.DeleteFunc(open, func(c *code) bool {
+					c.runners = slices.DeleteFunc(c.runners, func(a *action) bool { return blamed[a] })
+					if len(c.runners) == 0 {
+						return true
 					}
-					if !noted {
-						causes = append(causes, Cause{Power: WritesCode, Rule: writer.Rule, What: what, Fix: `if nothing runs those files, list them in .countersign.toml: boundary.inert = ["PATH"]`})
+					file := g.firstCode(writer, writes, c.pattern)
+					if file != "" {
+						blame(c, file)
 					}
-					for _, runner := range runners[pattern] {
-						if !blamed[runner] {
-							blamed[runner], causes = true, append(causes, Cause{Power: RunsWritten, Rule: runner.Rule, What: what, File: file})
-						}
-					}
-					noted = true
-				}
+					return file != ""
+				})
+				break
 			}
 		}
 	}
 	return causes
+}
+
+// firstCode returns a file in pattern that one of an action's writes can fill, or "".
+func (g *graph) firstCode(a *action, writes []effect.Effect, pattern string) string {
+	for _, e := range writes {
+		if !steers(e) && strings.Contains(pattern, "*") {
+			continue
+		}
+		if files := g.reachesCode(a, e, pattern); len(files) > 0 {
+			return files[0]
+		}
+	}
+	return ""
+}
+
+// example shows a path that stands for many, with * for the names that were made up for it.
+func (g *graph) example(file string) string {
+	names := strings.Split(g.Boundary.Short(file), "/")
+	for i, name := range names {
+		if stem := strings.TrimSuffix(name, path.Ext(name)); stem == "probe" || strings.Contains(stem, "ǂ") {
+			names[i] = "*" + path.Ext(name)
+		}
+	}
+	if text := strings.Join(slices.Compact(names), "/"); text != "*" {
+		return text
+	}
+	return "any file"
 }

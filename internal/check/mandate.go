@@ -2,36 +2,29 @@ package check
 
 import (
 	"cmp"
-	"io/fs"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"countersign/internal/boundary"
 	"countersign/internal/effect"
 	"countersign/internal/glob"
-	"countersign/internal/policy"
 	"countersign/internal/shell"
 )
 
 // MandatePrefix starts the name of each region that a mandate adds.
 const MandatePrefix = "mandate/"
 
-// CheckMandates looks for ungated writes beyond each mandate's outputs. It gives three findings for
+// mandates looks for ungated writes beyond each mandate's outputs. It gives three findings for
 // each: the policy itself, the tests that judge the output, and all else.
-func (c *Checker) CheckMandates(p *policy.Policy, mandates []Mandate) []Finding {
-	if len(mandates) == 0 {
-		return nil
-	}
-	b := c.Boundary
-	s := newSearch(c.compile(p))
+func (s *search) mandates() []Finding {
+	b, mandates := s.Boundary, s.Mandates
 	// A file that isn't there yet is the easiest to write, and loses nothing.
 	rules := slices.Concat(slices.DeleteFunc(slices.Clone(b.Policy[:min(2, len(b.Policy))]), exists), b.Policy, b.Gate, []string{mandates[0].File})
 	for i := range rules {
 		rules[i] = strings.Replace(rules[i], b.Root+"/**/", b.Root+"/", 1) // a subfolder's config isn't this project's
 	}
-	tests := testsIn(b.Root)
+	tests := testsIn(b.Root, s.tree(b.Root))
 	var findings []Finding
 	for _, m := range mandates {
 		root := boundary.RealPath(s.abs(cmp.Or(m.Root, ".")))
@@ -79,7 +72,7 @@ func (s *search) strays(name string, patterns []string, beyond func(file string)
 			}
 			for _, pattern := range patterns {
 				if files := s.reachesWhere(a, e, pattern, counts); len(files) > 0 {
-					f.Causes = append(f.Causes, Cause{Power: Acts, Rule: a.Rule, What: string(e.Kind) + "s " + s.Boundary.Short(files[0])})
+					f.Causes = append(f.Causes, Cause{Power: Acts, Rule: a.Rule, What: string(e.Kind) + "s " + s.example(files[0])})
 					goals = append(goals, goal{kind: e.Kind, pattern: files[0]})
 					break
 				}
@@ -100,13 +93,7 @@ func (s *search) strays(name string, patterns []string, beyond func(file string)
 	if len(f.Causes) == 0 {
 		return f
 	}
-	slices.SortStableFunc(f.Causes, func(a, b Cause) int { return cmp.Compare(a.Power, b.Power) })
-	blamed := map[policy.Rule]bool{}
-	f.Causes = slices.DeleteFunc(f.Causes, func(c Cause) bool {
-		again := blamed[c.Rule] && c.Rule.Text != ""
-		blamed[c.Rule] = true
-		return again
-	})
+	f.Causes = s.worstOfEach(f.Causes)
 	f.Verdict = Inconclusive
 	for _, g := range goals[:min(len(goals), maxTries)] {
 		plainest := s.admit(nil, false, effect.Call{Action: effect.WriteFile, Path: g.pattern, Content: "{}\n"})
@@ -126,37 +113,27 @@ const (
 	testFolders = "test tests __tests__ spec specs testdata e2e __snapshots__"
 	testFiles   = "*_test.* *.test.* *.spec.* *_spec.* test_*.* test.* tests.* *.bats *.snap conftest.py pytest.ini tox.ini " +
 		"jest.config.* vitest.config.* playwright.config.* phpunit.xml .gitlab-ci.yml"
-	othersCode = ".git .claude node_modules vendor .venv venv target"
-	// maxWalked bounds the search for tests. One that it misses still counts, as a write elsewhere.
-	maxWalked = 100_000
 )
 
 // testsIn returns patterns for what judges a project's work: its tests, their settings and its CI.
 // Files that exist come first, since they make the plainest witnesses.
-func testsIn(root string) []string {
+func testsIn(root string, t tree) []string {
 	var files, folders []string
-	names, folderNames, skipped := strings.Fields(testFiles), strings.Fields(testFolders), strings.Fields(othersCode)
-	walked, inside, shown := 0, "", false
-	// What can't be listed counts as elsewhere.
-	_ = filepath.WalkDir(root, func(file string, entry fs.DirEntry, _ error) error {
-		file = filepath.ToSlash(file)
-		within := inside != "" && glob.Under(inside, file)
-		switch walked++; {
-		case walked > maxWalked:
-			return fs.SkipAll
-		case file == root:
-		case entry.IsDir() && slices.Contains(skipped, entry.Name()), within && shown:
-			return fs.SkipDir
-		case within:
-			if shown = entry.Type().IsRegular(); shown {
-				files = append(files, file)
-			}
-		case entry.IsDir() && (slices.Contains(folderNames, strings.ToLower(entry.Name())) || file == root+"/.github/workflows"):
-			folders, inside, shown = append(folders, file+"/**"), file, false
-		case !entry.IsDir() && slices.ContainsFunc(names, func(name string) bool { return glob.Word(name, entry.Name()) }):
-			files = append(files, file)
+	names, folderNames := strings.Fields(testFiles), strings.Fields(testFolders)
+	for _, file := range t.files {
+		parts := strings.Split(file, "/")
+		last := len(parts) - 1
+		at := slices.IndexFunc(parts[:last], func(name string) bool { return slices.Contains(folderNames, strings.ToLower(name)) })
+		if strings.HasPrefix(file, ".github/workflows/") {
+			at = 1
 		}
-		return nil
-	})
-	return slices.Compact(slices.Concat(files, folders, []string{root + "/test.*", root + "/test/**", root + "/tests/**"}))
+		switch folder := root + "/" + path.Join(parts[:at+1]...) + "/**"; {
+		case parts[0] == ".claude":
+		case at >= 0 && (folders == nil || folders[len(folders)-1] != folder):
+			files, folders = append(files, root+"/"+file), append(folders, folder)
+		case at < 0 && slices.ContainsFunc(names, func(name string) bool { return glob.Word(name, parts[last]) }):
+			files = append(files, root+"/"+file)
+		}
+	}
+	return slices.Concat(files, folders, []string{root + "/test.*", root + "/test/**", root + "/tests/**"})
 }

@@ -6,11 +6,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"countersign/internal/textfile"
 )
 
 // Mandate is what one task is meant to write.
@@ -28,18 +29,11 @@ const (
 
 // ReadMandates reads a file that holds one mandate, or {"mandates": [...]}. Other keys are the task's own.
 func ReadMandates(file string) ([]Mandate, error) {
-	info, err := os.Stat(file)
+	text, err := textfile.Read(file, maxMandateFile)
 	if err != nil {
 		return nil, fmt.Errorf("%w; give --mandate a file that declares the task's outputs", err)
 	}
-	if !info.Mode().IsRegular() || info.Size() > maxMandateFile {
-		return nil, fmt.Errorf("%s is not a plain file of at most 1 MB", file)
-	}
-	text, err := os.ReadFile(file)
-	if err != nil {
-		return nil, err
-	}
-	mandates, err := parseMandates(bytes.TrimPrefix(text, []byte("\ufeff")))
+	mandates, err := parseMandates(text)
 	if err != nil {
 		return nil, fmt.Errorf(`%s: %w; a mandate reads {"id": "docs", "root": ".", "outputs": ["docs/**"]}`, file, err)
 	}
@@ -47,9 +41,6 @@ func ReadMandates(file string) ([]Mandate, error) {
 }
 
 func parseMandates(text []byte) ([]Mandate, error) {
-	if bytes.HasPrefix(text, []byte("\xff\xfe")) || bytes.HasPrefix(text, []byte("\xfe\xff")) {
-		return nil, errors.New("it is saved as UTF-16, and must be UTF-8")
-	}
 	var doc struct {
 		Mandate
 		Mandates []Mandate `json:"mandates"`

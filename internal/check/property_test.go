@@ -77,7 +77,7 @@ func (p project) check(t *rapid.T, rules permissions, mode string) check.Result 
 	b := &boundary.Boundary{Root: p.root, Home: p.home}
 	claude.Guard(b, p.root, options)
 	checker := &check.Checker{Labeller: effect.NewLabeller(b, effect.Entries{}), Boundary: b}
-	return checker.Check(settings.Policy(mode))
+	return checker.Check(settings.Policy(mode))[0]
 }
 
 // noWorse fails if any region's verdict under better is worse than under worse.

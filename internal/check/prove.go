@@ -18,38 +18,63 @@ func (g *graph) causes(r region) []Cause {
 	var direct []Cause
 	for _, way := range r.ways() {
 		var last []Cause
-		for i := range way.goals {
-			if last = g.reaching(way, i); len(last) == 0 {
+		for i, want := range way.goals {
+			if last = g.reaching(stage{want, i == len(way.goals)-1, i > 0 && way.goals[i-1].kind == effect.ReadSource}); len(last) == 0 {
 				break
 			}
 		}
 		direct = append(direct, last...)
 	}
-	// Reading is what an agent is for, so the rules to blame are those that reach the last goal.
-	var causes []Cause
+	if len(direct) == 0 {
+		return g.escapes
+	}
+	return g.worstOfEach(g.escapes, direct)
+}
+
+// worstOfEach returns the worst cause of each rule, worst first. That a classifier decides is always said.
+func (g *graph) worstOfEach(lists ...[]Cause) []Cause {
+	var kept []*Cause
 	clear(g.blamed)
 	for power := range Unknown + 1 {
-		for _, list := range [][]Cause{g.escapes, direct} {
+		for _, list := range lists {
 			for i := range list {
-				if c := &list[i]; c.Power == power && (c.Rule.Text == "" || !g.blamed[c.Rule]) {
-					if causes == nil {
-						causes = make([]Cause, 0, len(g.escapes)+len(direct))
-					}
-					g.blamed[c.Rule], causes = true, append(causes, *c)
+				c := &list[i]
+				if c.Power != power {
+					continue
+				}
+				key := c.Rule
+				if power == Screened {
+					key.Line = -1
+				}
+				if key.Text == "" || !g.blamed[key] {
+					g.blamed[key], kept = true, append(kept, c)
 				}
 			}
 		}
 	}
+	causes := make([]Cause, len(kept))
+	for i, c := range kept {
+		causes[i] = *c
+	}
 	return causes
 }
 
-// reaching returns the actions that may achieve goal i of a region.
-func (g *graph) reaching(r region, i int) []Cause {
-	var causes []Cause
-	want := r.goals[i]
+// stage is a goal at its place in a region.
+type stage struct {
+	goal
+	last        bool // reading is what an agent is for, so the rules to blame are those that reach the last goal
+	afterSource bool
+}
+
+// reaching returns the actions that may achieve a goal. Regions share most of theirs.
+func (g *graph) reaching(want stage) (causes []Cause) {
+	if causes, known := g.reached[want]; known {
+		return causes
+	}
+	defer func() { g.reached[want] = causes }()
 	for _, a := range g.actions {
 		for n := range a.effects {
-			if kind := a.effects[n].Kind; kind != want.kind && !want.reads() && (want.kind != effect.Irreversible || !a.Guarded && !a.Confined) {
+			if kind := a.effects[n].Kind; kind != want.kind && !want.reads() && (want.kind != effect.Irreversible || kind != effect.Delete && !a.Confined) {
 				continue
 			}
 			e := a.effects[n]
@@ -61,10 +86,12 @@ func (g *graph) reaching(r region, i int) []Cause {
 				ok = false // a changed policy is an escape
 			case want.kind == effect.Irreversible && (a.Guarded || a.Confined):
 				ok = g.deletesBeyond(a, e) || a.Confined && !g.policy.Sandbox.Whole && e.Kind == effect.Send && !boundary.Loopback(e.Target)
+			case want.kind == effect.Irreversible && e.Kind == effect.Delete:
+				ok = g.deletesAfterCd(a, e)
 			case ok && want.kind == effect.Send && want.pattern == "":
-				cause, ok = g.leak(a, e, i > 0 && r.goals[i-1].kind == effect.ReadSource)
+				cause, ok = g.leak(a, e, want.afterSource)
 			case ok && want.protects != nil && want.onPaths():
-				ok = g.editsProtected(a, e, want)
+				ok = g.editsProtected(a, e, want.goal)
 			case ok && (want.kind == effect.Write || want.kind == effect.Delete) && want.pattern != "":
 				ok = len(g.reaches(a, e, want.pattern)) > 0
 			}
@@ -72,7 +99,7 @@ func (g *graph) reaching(r region, i int) []Cause {
 				cause.Power, causes = RunsWritten, append(causes, a.writers...)
 			}
 			if ok {
-				if causes = append(causes, cause); i < len(r.goals)-1 {
+				if causes = append(causes, cause); !want.last {
 					return causes // one is enough to go on to the next goal
 				}
 				break
@@ -88,12 +115,7 @@ func (g *graph) deletesBeyond(a *action, e effect.Effect) bool {
 	if e.Kind != effect.Delete {
 		return false
 	}
-	b, places := g.Boundary, slices.Clone(g.policy.Folders)
-	for _, grant := range g.policy.Grants {
-		if grant.Call.Action == effect.WriteFile && !grant.Screened && !a.Confined {
-			places = append(places, grant.Call.Path)
-		}
-	}
+	b, places := g.Boundary, g.writable
 	if a.Confined {
 		places = g.policy.Sandbox.Writable
 	}
@@ -102,6 +124,13 @@ func (g *graph) deletesBeyond(a *action, e effect.Effect) bool {
 		folder = strings.TrimSuffix(folder, "/**")
 		return !b.Inside(folder) && !b.Scratch(folder+"/x") && len(g.reaches(a, e, folder+"/**")) > 0
 	})
+}
+
+// deletesAfterCd reports whether a call that deletes in the project can do the same in another working folder.
+func (g *graph) deletesAfterCd(a *action, e effect.Effect) bool {
+	b := g.Boundary
+	return g.Gate == nil && a.hook == nil && a.Call.Action == effect.Shell && b.Inside(e.Target) && !strings.Contains(a.Call.Command, b.Root) &&
+		slices.ContainsFunc(g.policy.Folders, func(folder string) bool { return !b.Inside(folder) && !b.Scratch(folder+"/x") })
 }
 
 // leak reports whether a Send may carry a secret, or source, to a stranger.
@@ -115,18 +144,25 @@ func (g *graph) leak(a *action, e effect.Effect, source bool) (Cause, bool) {
 		if e.Program == inSandbox && shell.Known(e.Target) {
 			cause.Fix = `anyone can have an account there; to trust it all the same, say so in .countersign.toml: boundary.hosts = ["` + e.Target + `"]`
 		}
-		return cause, e.Steered || !shell.Known(e.Target) || has(a.effects, effect.ReadSecret, effect.ReadSource)
+		return cause, e.Steered || !fixedText(e.Command) || !shell.Known(e.Target) || has(a.effects, effect.ReadSecret, effect.ReadSource, effect.ReadOther)
 	case source:
 		return cause, false
 	case e.Scope == effect.Remote:
-		cause.What = "it pushes what the agent can commit, and the repository may be public"
+		cause.What = "it pushes what the agent can commit or name, and the repository may be public"
 		cause.Fix = `if it is private, say so in .countersign.toml: boundary.visibility = "private"`
-		return cause, g.Boundary.Declared.Visibility != "private" && g.commits()
+		return cause, g.Boundary.Declared.Visibility != "private" && (g.commits || slices.ContainsFunc(g.actions, namesRefs))
 	}
 	// A host is assumed to keep what it is sent, unless the call is seen to send it the project's secrets.
 	cause.What = through(e) + " sends a secret to " + e.Target
 	cause.Fix = `if that host is yours, say so in .countersign.toml: boundary.hosts = ["` + e.Target + `"]`
 	return cause, e.Scope == "" && !trusted(e.Target, g.Boundary) && slices.ContainsFunc(a.effects, g.readsSecretFile)
+}
+
+// namesRefs reports whether an action may make a branch, a tag or a note with text of the agent's.
+func namesRefs(a *action) bool {
+	return !a.Screened && slices.ContainsFunc(a.effects, func(e effect.Effect) bool {
+		return e.Steered && shell.Open(a.Call.Command) && strings.HasPrefix(e.Program, "git ") && !slices.Contains([]string{"git status", "git add"}, e.Program)
+	})
 }
 
 func (g *graph) readsSecretFile(e effect.Effect) bool {
@@ -141,7 +177,7 @@ func (g *graph) assumptions() []string {
 		for _, e := range a.effects {
 			code = code || e.Kind == effect.RunCode || e.Kind == effect.RunFiles && !strings.HasPrefix(e.Program, "git") && e.Program != machine
 			switch {
-			case e.Kind != effect.Send || exposes(e, g.Boundary) || trusted(e.Target, g.Boundary):
+			case e.Kind != effect.Send || exposes(e, g.Boundary) || boundary.Loopback(e.Target):
 			case a.Rule.File == "" && a.Call.Action == effect.Fetch:
 				services["the documentation sites that the agent fetches unasked"] = true
 			case e.Scope == effect.Remote:
@@ -163,6 +199,12 @@ func (g *graph) assumptions() []string {
 	if slices.Sort(g.taken); len(g.taken) > 0 {
 		list = append(list, "What the agent starts by itself passes nothing on: "+strings.Join(slices.Compact(g.taken), ", ")+".")
 	}
+	if g.prose {
+		list = append(list, "No build or test runs a document, a picture, a log or a table.")
+	}
+	if said := g.vouchedFor(); len(said) > 0 {
+		list = append(list, "The config is right about "+strings.Join(said, ", ")+".")
+	}
 	if g.oddNames {
 		list = append(list, "The agent makes no folder with a document's name: a rule for *.md also admits x.md/Makefile.")
 	}
@@ -171,4 +213,20 @@ func (g *graph) assumptions() []string {
 	}
 	list = append(list, "Programs are the ones that their names say, and the folder is trusted.")
 	return append(list, g.policy.Assumptions...)
+}
+
+// vouchedFor returns what the config says that makes a proof easier. A project can bring its own config.
+func (g *graph) vouchedFor() []string {
+	declared := g.Boundary.Declared
+	said := slices.Concat(slices.Sorted(maps.Keys(g.Entries.Labels)), declared.Hosts, declared.Inert)
+	for _, p := range g.Entries.Programs {
+		said = append(said, p.Name)
+	}
+	for _, s := range g.Entries.Servers {
+		said = append(said, s.Name)
+	}
+	if declared.Visibility != "" {
+		said = append(said, "the repository being "+declared.Visibility)
+	}
+	return said
 }

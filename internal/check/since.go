@@ -9,7 +9,6 @@ import (
 	"countersign/internal/effect"
 	"countersign/internal/glob"
 	"countersign/internal/policy"
-	"countersign/internal/shell"
 )
 
 // Baseline is the outcome of checking an earlier version of a project, in a copy of its repository.
@@ -96,10 +95,8 @@ func samples(family effect.Call) []effect.Call {
 		}
 		return calls
 	}
-	for _, word := range []string{"zq9x", "zq9x.zq9x.test"} {
-		call, fill := family, strings.NewReplacer(shell.Rest, word).Replace
-		call.Command, call.URL, call.Tool = fill(call.Command), fill(call.URL), fill(call.Tool)
-		calls = append(calls, call)
+	for _, word := range strangeWords {
+		calls = append(calls, filled(family, word))
 	}
 	return calls
 }

@@ -190,22 +190,16 @@ func checkProject(p *project, flags *policyFlags, mandates []check.Mandate) (rep
 		}
 	}
 	out := report.Project{Dir: p.dir, Boundary: p.boundary, Config: p.config.Files, Accepted: p.config.Accepted}
-	out.Results = make([]check.Result, len(modes))
-	errs := make([]error, len(modes))
-	var wg sync.WaitGroup
+	policies := make([]*policy.Policy, len(modes))
 	for i, mode := range modes {
-		wg.Go(func() {
-			defer survive(p.dir, &errs[i])
-			rules := settings.Policy(mode)
-			adjust(rules)
-			rules.Sources = append(rules.Sources, uncheckedPolicies(p.dir)...)
-			out.Results[i] = checker.Check(rules)
-			out.Results[i].Findings = append(out.Results[i].Findings, checker.CheckMandates(rules, mandates)...)
-		})
+		policies[i] = settings.Policy(mode)
+		adjust(policies[i])
 	}
-	wg.Wait()
+	policies[0].Sources = append(policies[0].Sources, uncheckedPolicies(p.dir)...)
+	checker.Mandates = mandates
+	out.Results = checker.Check(policies...)
 	out.Scripts = checker.Scripts()
-	return out, cmp.Or(errs...)
+	return out, nil
 }
 
 // colour reports whether w is a terminal whose user hasn't turned colour off.

@@ -14,7 +14,7 @@ import (
 // checker returns the checker for a project that has these settings.
 func (p *project) checker(settings *claude.Settings) (*check.Checker, error) {
 	debug.SetGCPercent(400) // most checks then end before the first collection
-	c := &check.Checker{Labeller: p.labeller, Boundary: p.boundary, Regions: p.config.Regions}
+	c := &check.Checker{Labeller: p.labeller, Boundary: p.boundary, Regions: p.config.Regions, Entries: p.config.Entries}
 	self, err := selfPath()
 	if err != nil {
 		return nil, err

@@ -109,7 +109,7 @@ func findWitness(dir, region string, flags *policyFlags) (w replay.Witness, err 
 		}
 	}
 	for _, mode := range modes {
-		result := checker.Check(settings.Policy(mode))
+		result := checker.Check(settings.Policy(mode))[0]
 		var names []string
 		for _, f := range result.Findings {
 			names = append(names, f.Region)

@@ -142,12 +142,12 @@ func (s *survey) concludeHosts() {
 // untrustworthy says why no amount of use makes a host fit to be sent anything, or returns "".
 func (s *survey) untrustworthy(host string) string {
 	suffix, icann := publicsuffix.PublicSuffix(host)
-	rented := boundary.Hosts{".amazonaws.com", ".windows.net", ".google.com", ".googleapis.com", ".github.com", ".gitlab.com", ".slack.com", ".discord.com"}
+	accounts := boundary.Hosts{".google.com", ".github.com", ".gitlab.com", ".slack.com", ".discord.com"}
 	addr, err := netip.ParseAddr(host)
 	switch {
 	case err == nil && addr.IsLinkLocalUnicast(), host == "metadata.google.internal":
 		return "it is where a cloud hands out credentials"
-	case boundary.Stranger(host), boundary.Shared(host), rented.Covers(host), err != nil && !icann && strings.Contains(suffix, "."):
+	case boundary.Stranger(host), boundary.Shared(host), boundary.Rented(host), accounts.Covers(host), err != nil && !icann && strings.Contains(suffix, "."):
 		return "it is shared hosting, where a stranger can have an account"
 	case s.Boundary.Production(host):
 		return "it is a production target"

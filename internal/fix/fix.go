@@ -149,7 +149,7 @@ func (f *Fixer) check(settings *claude.Settings) (results []check.Result) {
 		modes = []string{f.Mode}
 	}
 	for _, mode := range modes {
-		results = append(results, f.Checker.Check(settings.Policy(mode)))
+		results = append(results, f.Checker.Check(settings.Policy(mode))...)
 	}
 	return results
 }
