@@ -49,7 +49,7 @@ func TestLiveSecondPerson(t *testing.T) {
 		m.guard(strings.Replace(link, server.url, inside, 1))
 		teamtest.Must(0, team.MachineFile(m.state).Update(func(seat **team.Seat) error { (*seat).Server = inside; return nil }))
 		mux := http.NewServeMux()
-		for path := range strings.FieldsSeq("/api/requests /api/requests/ /api/roster /api/sync /api/proof") {
+		for path := range strings.FieldsSeq("/api/requests /api/requests/ /api/roster /api/sync /api/approvals") {
 			mux.Handle(path, httputil.NewSingleHostReverseProxy(teamtest.Must(url.Parse(server.url))))
 		}
 		mux.Handle("/", model)

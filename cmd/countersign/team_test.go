@@ -4,7 +4,9 @@ package main
 
 import (
 	"crypto/x509"
+	"encoding/json"
 	"encoding/pem"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -293,6 +295,56 @@ func TestTeamInTerminals(t *testing.T) {
 	admin.sh("countersign team revoke person dev")
 	dev.commit("more.js")
 	dev.terminal("countersign exec -- "+pushMain).answer("main").wantExit(1, "revoked")
+}
+
+// TestTeamFromAScript enrols a machine in one step, and reads only JSON.
+func TestTeamFromAScript(t *testing.T) {
+	teamtest.Need(t, "ssh-keygen")
+	t.Parallel()
+	admin, dev, ops := newMachine(t), newMachine(t), newMachine(t)
+	type said struct {
+		Link    string
+		Signed  approval.Change
+		Waiting json.RawMessage
+		Keys    []struct{ Person, Kind string }
+	}
+	run := func(m *machine, args string) (out said) {
+		t.Helper()
+		teamtest.Must(0, json.Unmarshal([]byte(m.sh("countersign team "+args+" --format json")), &out))
+		return out
+	}
+	confirm := func(m *machine) approval.Op {
+		var waiting []struct{ Command string }
+		teamtest.Must(0, json.Unmarshal(run(m, "confirm").Waiting, &waiting))
+		return run(m, strings.TrimPrefix(waiting[0].Command, "countersign team ")).Signed.Op
+	}
+	for _, m := range []*machine{admin, dev, ops} {
+		m.sh("ssh-keygen -q -t ed25519 -N '' -f ~/key")
+	}
+	run(admin, "join --name admin --key ~/key "+admin.serve("").link)
+	admin.start("countersign team add machine").wantExit(0, "denied until the team has a second person")
+	admin.start("countersign team add machine").wantExit(3, "in the team already")
+	run(dev, "join --key ~/key "+run(admin, "add person dev").Link)
+	confirm(admin)
+	run(ops, "join --key ~/key "+run(admin, "add person ops").Link)
+	if first, second := confirm(admin), confirm(dev); first != approval.AddPerson || second != approval.Vouch {
+		t.Error(first, second)
+	}
+
+	admin.write("../link", "\xff\xfe"+strings.Join(strings.Split(run(admin, "add verifier host").Link+"\r\n", ""), "\x00")+"\x00") // as PowerShell saves it
+	update := strings.Repeat("0", 40) + " " + strings.Repeat("1", 40) + " refs/heads/"
+	admin.start("printf '%s\\n' '"+update+"work' '"+update+"stable' | countersign verify --link-file ../link --format json").
+		wantExit(1, `{"accepted":false,"signed":[],"unprotected":["refs/heads/work"],"rejected":"refs/heads/stable","why":"two people`)
+
+	_, back, _ := strings.Cut(admin.start("countersign team leave").wantExit(0, "is revoked").stdout.String(), "again:")
+	admin.start("countersign team").wantExit(3, "nobody has joined")
+	admin.start(strings.TrimSpace(back)).wantExit(0, "You are admin here")
+	if name := run(admin, "add machine").Signed.Machine; !strings.HasSuffix(name, "-2") {
+		t.Error("the machine is called", name)
+	}
+	if got := fmt.Sprint(run(ops, "").Keys); got != "[{admin SSH key} {admin machine} {dev SSH key} {ops SSH key}]" {
+		t.Error(got)
+	}
 }
 
 // selfSigned writes a certificate for localhost and its key to one file, and returns its path.

@@ -155,6 +155,34 @@ func TestCheck(t *testing.T) {
 	check("a revoked person's machine", good, now, "revoked")
 }
 
+func TestAnAliasIsNoSecondPerson(t *testing.T) {
+	c, alias, further, desk := newCrew(), newPair(), newPair(), newPair()
+	c.change(c.admin, Change{Op: AddMachine, Person: "admin", Machine: "desk", Key: desk.Key})
+	c.change(c.admin, Change{Op: AddPerson, Person: "alias", Admin: true, Key: alias.Key})
+	c.change(alias, Change{Op: AddPerson, Person: "further", Key: further.Key})
+	seconds := func(machine string, first, second pair) error {
+		q := Request{Machine: machine, Expires: time.Now().Unix() + 60}
+		s := q.Statement(c.Team(), Approve, "")
+		_, _, err := c.Check(Approval{q, must(first.sign(s)), must(second.sign(s))}, time.Now(), 0)
+		return err
+	}
+	vouch := Change{Op: Vouch, Person: "alias", Key: alias.Key}
+	wantError(t, "the first that the founder added", seconds("desk", desk, c.dev), "")
+	wantError(t, "an alias", seconds("desk", desk, alias), "vouches for alias")
+	wantError(t, "an alias's alias", seconds("desk", desk, further), "vouches for further")
+	wantError(t, "another member's call", seconds("laptop", c.laptop, alias), "")
+	for _, by := range []pair{c.admin, alias, further} {
+		if _, err := c.Extend(by.link(c.Roster, vouch)); err == nil {
+			t.Error("an alias was vouched for by its own maker")
+		}
+	}
+	_, err := c.Extend(c.dev.link(c.Roster, Change{Op: Vouch, Person: "alias", Key: further.Key}))
+	wantError(t, "another's key", err, "not the key")
+	c.change(c.dev, vouch)
+	wantError(t, "once vouched for", seconds("desk", desk, alias), "")
+	wantError(t, "whom they added before that", c.Apart("alias", "further"), "vouches for further")
+}
+
 // Signatures that exist were made over exactly this text.
 func TestStatementIsStable(t *testing.T) {
 	q := Request{ID: "a", Machine: "laptop", Run: "r", Why: "irreversible", Digest: "d", Shown: "s", Updates: []Update{{"h/r", "refs/heads/main", "", "2"}}, Expires: 60}

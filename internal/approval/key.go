@@ -145,6 +145,19 @@ func verifySSH(public ssh.PublicKey, message []byte, armored string) error {
 	return sshsig.Verify(bytes.NewReader(message), sig, public, sig.HashAlgorithm, Namespace)
 }
 
+// clientData is what the browser says of an assertion.
+type clientData struct {
+	Type, Challenge, Origin string
+	CrossOrigin             bool
+}
+
+// Origin returns the page on which the assertion was made, with its port. A passkey works on every port of its site.
+func (a *Assertion) Origin() string {
+	var client clientData
+	_ = json.Unmarshal(a.ClientData, &client) // then there is none
+	return client.Origin
+}
+
 // verify follows WebAuthn's "Verifying an Authentication Assertion". It keeps no counter: passkeys
 // that are synced have none, and each statement is good for one use.
 func (a *Assertion) verify(public crypto.PublicKey, site string, message []byte) error {
@@ -152,10 +165,7 @@ func (a *Assertion) verify(public crypto.PublicKey, site string, message []byte)
 		flags, size       = 32, 37 // the site's hash, a byte of flags, a counter
 		present, verified = 0x01, 0x04
 	)
-	var client struct {
-		Type, Challenge, Origin string
-		CrossOrigin             bool
-	}
+	var client clientData
 	if err := json.Unmarshal(a.ClientData, &client); err != nil {
 		return err
 	}

@@ -79,11 +79,13 @@ func (r Roster) Check(a Approval, now time.Time, grace time.Duration) (first, se
 		return "", "", fmt.Errorf("the first signature: %w", err)
 	}
 	by, err := r.Signer(a.Request.Statement(r.Team(), Approve, ""), a.Second)
-	switch signed := time.Unix(a.Second.At, 0); {
-	case err != nil:
+	if err != nil {
 		return "", "", fmt.Errorf("the second signature: %w", err)
-	case by.Person == first:
-		return "", "", fmt.Errorf("both signatures are %s's, and nobody is their own second person", first)
+	}
+	if err := r.Apart(first, by.Person); err != nil {
+		return "", "", err
+	}
+	switch signed := time.Unix(a.Second.At, 0); {
 	case signed.After(now.Add(Skew)):
 		return "", "", errors.New("the second signature is dated in the future; set the clocks right")
 	case a.Second.At > a.Request.Expires || now.Add(-grace).After(signed.Add(Life)):

@@ -1,6 +1,7 @@
 package approval
 
 import (
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ const (
 	AddPerson     Op = "add-person"     // an administrator; the first, with their own new key
 	AddKey        Op = "add-key"        // the person: nobody else can give them a key
 	AddMachine    Op = "add-machine"    // the person whom it belongs to
+	Vouch         Op = "vouch"          // a member who had no part in adding the person
 	RevokePerson  Op = "revoke-person"  // an administrator
 	RevokeKey     Op = "revoke-key"     // its person, or an administrator
 	RevokeMachine Op = "revoke-machine" // its person, or an administrator
@@ -45,7 +47,17 @@ type Holding struct {
 	Machine string // empty for a person's own key
 	Admin   bool
 	AddedBy string
-	Revoked bool
+	// Sponsors brought the person in, directly or not. Until someone else vouches, any of them may be this person.
+	Sponsors []string
+	Revoked  bool
+}
+
+// behind returns everyone who may be holding h.
+func (h Holding) behind() []string { return append(slices.Clip(h.Sponsors), h.Person) }
+
+// apart reports whether no one person can be holding both.
+func (h Holding) apart(other Holding) bool {
+	return !slices.ContainsFunc(h.behind(), func(name string) bool { return name == other.Person || slices.Contains(other.Sponsors, name) })
 }
 
 // Roster is who may sign: what a chain of links adds up to. The zero Roster has no members, and
@@ -171,29 +183,69 @@ func (r *Roster) apply(link Link) error {
 	if err != nil {
 		return err
 	}
-	if err := c.SignableBy(by); err != nil {
+	if err := cmp.Or(r.SignableBy(c, by), r.Admits(c)); err != nil {
 		return err
 	}
-	if err := r.Admits(c); err != nil {
-		return err
-	}
-	switch person, _ := r.Person(c.Person); c.Op {
-	case AddPerson, AddKey, AddMachine:
-		admin := c.Admin || c.Op == AddKey && person.Admin
-		r.Holdings = append(r.Holdings, Holding{ID: c.Key.ID(), Key: c.Key, Person: c.Person, Machine: c.Machine, Admin: admin, AddedBy: by.Person})
+	added := Holding{ID: c.Key.ID(), Key: c.Key, Person: c.Person, Machine: c.Machine, Admin: c.Admin, AddedBy: by.Person}
+	switch c.Op {
+	case AddPerson:
+		if r.CanBeSeconded(by.Person) { // or else there is nobody who could vouch
+			added.Sponsors = by.behind()
+		}
+		r.Holdings = append(r.Holdings, added)
+	case AddKey, AddMachine:
+		added.Admin, added.Sponsors = by.Admin && c.Op == AddKey, by.Sponsors
+		r.Holdings = append(r.Holdings, added)
 	default:
 		for i, h := range r.Holdings {
-			r.Holdings[i].Revoked = h.Revoked || c.revokes(h)
+			if r.Holdings[i].Revoked = h.Revoked || c.revokes(h); c.Op == Vouch && h.Person == c.Person {
+				r.Holdings[i].Sponsors = nil
+			}
 		}
 	}
 	r.hashes = append(r.hashes, Hash(string(s.Message(link.Signature.At))))
 	return nil
 }
 
+// Apart checks that two members can't be one person under two names.
+func (r Roster) Apart(first, second string) error {
+	a, _ := r.Person(first)
+	b, _ := r.Person(second)
+	switch {
+	case first == second:
+		return fmt.Errorf("%s can't be their own second person", first)
+	case a.apart(b):
+		return nil
+	case b.Sponsors == nil:
+		b = a
+	}
+	return fmt.Errorf("%s and %s count as one person until another member vouches for %s, on the team's page or with `countersign team confirm`", first, second, b.Person)
+}
+
+// CanBeSeconded reports whether the team has a second person for a member.
+func (r Roster) CanBeSeconded(name string) bool {
+	person, _ := r.Person(name)
+	_, found := r.find(person.apart)
+	return found
+}
+
+// Unvouched returns the changes that would vouch for each person who has sponsors.
+func (r Roster) Unvouched() (changes []Change) {
+	listed := map[string]bool{}
+	for _, h := range r.Holdings {
+		if h.Sponsors != nil && h.Machine == "" && !h.Revoked && !listed[h.Person] {
+			listed[h.Person], changes = true, append(changes, Change{Op: Vouch, Person: h.Person, Key: h.Key})
+		}
+	}
+	return changes
+}
+
 // SignableBy checks that c is for this person to make.
-func (c Change) SignableBy(by Holding) error {
+func (r Roster) SignableBy(c Change, by Holding) error {
 	own := by.Person == c.Person
 	switch c.Op {
+	case Vouch:
+		return r.Apart(by.Person, c.Person)
 	case AddPerson, RevokePerson:
 		if !by.Admin {
 			return errors.New("only an administrator can add or revoke a person")
@@ -222,6 +274,12 @@ func (r Roster) Admits(c Change) error {
 	if err := r.Invites(c); err != nil {
 		return err
 	}
+	if c.Op == Vouch {
+		if h, _ := r.Key(c.Key.ID()); h.Person != c.Person || h.Sponsors == nil {
+			return errors.New("that is not the key of someone who waits to be vouched for")
+		}
+		return nil
+	}
 	if c.Op != AddPerson && c.Op != AddKey && c.Op != AddMachine {
 		return r.admitsRevocation(c)
 	}
@@ -245,7 +303,7 @@ func (r Roster) Admits(c Change) error {
 
 // Invites checks all of c but its key.
 func (r Roster) Invites(c Change) error {
-	if err := CheckName(c.Person); err != nil {
+	if err := c.CheckNames(); err != nil {
 		return err
 	}
 	_, member := r.Person(c.Person)
@@ -256,12 +314,15 @@ func (r Roster) Invites(c Change) error {
 		return fmt.Errorf("%s is a member already, and can add a key of their own", c.Person)
 	case c.Op != AddPerson && !member:
 		return fmt.Errorf("%s is not a member", c.Person)
-	case c.Op != AddMachine:
-		return nil
-	case slices.ContainsFunc(r.Holdings, func(h Holding) bool { return h.Machine == c.Machine }):
+	case c.Op == AddMachine && slices.ContainsFunc(r.Holdings, func(h Holding) bool { return h.Machine == c.Machine }):
 		return fmt.Errorf("the team has had a machine called %s; choose another name", c.Machine)
 	}
-	return CheckName(c.Machine)
+	return nil
+}
+
+// CheckNames is CheckName for the person and the machine, if there is one.
+func (c Change) CheckNames() error {
+	return cmp.Or(CheckName(c.Person), CheckName(cmp.Or(c.Machine, c.Person)))
 }
 
 func (r Roster) admitsRevocation(c Change) error {
@@ -290,6 +351,8 @@ func (c Change) String() string {
 		return "Add another key for " + c.Person
 	case AddMachine:
 		return "Add " + c.Person + "'s machine " + c.Machine
+	case Vouch:
+		return "Vouch for " + c.Person
 	case RevokeKey:
 		return "Revoke a key of " + c.Person + "'s"
 	case RevokeMachine:

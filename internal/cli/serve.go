@@ -35,7 +35,8 @@ func serveCommand() *cobra.Command {
 				return err
 			}
 			if link != "" {
-				fmt.Printf("To become the first administrator, open this link. It works once.\n\n  %s\n\n", link)
+				fmt.Printf("To become the first administrator, open this link, or give it to `countersign team join --key FILE`\n"+
+					"with an SSH key. It works once.\n\n  %s\n\n", link)
 			} else {
 				fmt.Printf("Serving %s\n", s.URL())
 			}

@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -15,10 +13,12 @@ import (
 
 	"countersign/internal/approval"
 	"countersign/internal/config"
+	"countersign/internal/safe"
 	"countersign/internal/team"
 )
 
 func teamCommand() *cobra.Command {
+	var f format
 	cmd := &cobra.Command{
 		Use:     "team",
 		Short:   "Show the team, join one, or change who is in it",
@@ -30,8 +30,9 @@ func teamCommand() *cobra.Command {
 			}
 			return nil
 		},
-		RunE: func(cmd *cobra.Command, _ []string) error { return showTeam(cmd.Context()) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return showTeam(cmd.Context(), f) },
 	}
+	f.addTo(cmd)
 	cmd.AddCommand(teamJoinCommand(), teamAddCommand(), teamConfirmCommand(), teamRevokeCommand(), teamLeaveCommand())
 	return cmd
 }
@@ -43,12 +44,46 @@ func signIn(ctx context.Context) (*team.Session, error) {
 		return nil, err
 	}
 	if s == nil {
-		return nil, errors.New("nobody has joined a team here with an SSH key: use the team's page, or `countersign team join LINK --key FILE`")
+		return nil, errors.New("nobody has joined a team here with an SSH key: use the team's page, or `countersign team join LINK --key FILE`; `countersign serve` prints the link that starts a team")
 	}
 	return s, s.SignIn(ctx)
 }
 
-func showTeam(ctx context.Context) error {
+// teamList is the keys on the roster that aren't revoked.
+type teamList struct {
+	Team   string    `json:"team"`
+	Server string    `json:"server"`
+	Keys   []teamKey `json:"keys"`
+}
+
+type teamKey struct {
+	Person      string   `json:"person"`
+	Kind        string   `json:"kind"` // SSH key, passkey or machine
+	Machine     string   `json:"machine,omitempty"`
+	Admin       bool     `json:"admin"`
+	Sponsors    []string `json:"sponsors,omitempty"`
+	Fingerprint string   `json:"fingerprint"`
+}
+
+func (l teamList) String() string {
+	var out strings.Builder
+	fmt.Fprintf(&out, "Team %s\nat %s\n\n", l.Team, l.Server)
+	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+	for _, key := range l.Keys {
+		what := strings.TrimSpace(key.Kind + " " + key.Machine)
+		if key.Admin {
+			what += ", administrator"
+		}
+		if key.Sponsors != nil && key.Machine == "" {
+			what += ", not vouched for yet"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\n", key.Person, what, key.Fingerprint)
+	}
+	table.Flush()
+	return out.String()
+}
+
+func showTeam(ctx context.Context, f format) error {
 	s, err := team.Open(team.MachineFile(config.StateDir()))
 	if s != nil {
 		err = s.Refresh(ctx)
@@ -58,96 +93,90 @@ func showTeam(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	fmt.Printf("Team %s\nat %s\n\n", s.Pin.Team, s.Server)
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	for _, h := range slices.SortedStableFunc(slices.Values(s.Roster.Holdings), func(a, b approval.Holding) int { return cmp.Compare(a.Person, b.Person) }) {
-		what := "SSH key"
+	list := teamList{Team: s.Pin.Team, Server: s.Server}
+	for _, h := range s.Roster.Holdings {
+		kind := "SSH key"
 		switch {
 		case h.Revoked:
 			continue
 		case h.Machine != "":
-			what = "machine " + h.Machine
+			kind = "machine"
 		case h.Key.Site != "":
-			what = "passkey"
+			kind = "passkey"
 		}
-		if h.Admin {
-			what += ", administrator"
-		}
-		fmt.Fprintf(table, "%s\t%s\t%s\n", h.Person, what, h.ID)
+		list.Keys = append(list.Keys, teamKey{h.Person, kind, h.Machine, h.Admin, h.Sponsors, h.ID})
 	}
-	return table.Flush()
+	slices.SortStableFunc(list.Keys, func(a, b teamKey) int { return cmp.Compare(a.Person, b.Person) })
+	return f.print(list)
 }
 
 func teamJoinCommand() *cobra.Command {
 	var keyFile, name string
+	var f format
 	cmd := &cobra.Command{
 		Use:     "join LINK",
 		Short:   "Take up an invitation, for this machine or for your SSH key",
 		Example: examples("countersign team join LINK                             # a link for this machine", "countersign team join LINK --key ~/.ssh/id_ed25519    # a link for you"),
 		Args:    cobra.ExactArgs(1),
-		RunE:    func(cmd *cobra.Command, args []string) error { return joinTeam(cmd.Context(), args[0], keyFile, name) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return joinTeam(cmd.Context(), args[0], keyFile, name, f)
+		},
 	}
 	cmd.Flags().StringVar(&keyFile, "key", "", "the `file` of an SSH key to sign with; without it, a machine makes a key of its own")
 	cmd.Flags().StringVar(&name, "name", "", "your `name`, if you are the first administrator (default: $USER)")
+	f.addTo(cmd)
 	return cmd
 }
 
-func joinTeam(ctx context.Context, text, keyFile, name string) error {
+// joined is a seat that was taken. Its key counts at once, unless it is Waiting.
+type joined struct {
+	Person  string      `json:"person"`
+	Server  string      `json:"server"`
+	Waiting *waitingKey `json:"waiting,omitempty"`
+	founded bool
+}
+
+func (j joined) String() string {
+	switch {
+	case j.founded:
+		return "You are " + j.Person + ", the team's first administrator. Next:\n" +
+			"  countersign team add person NAME    # invite a second person\n" +
+			"  countersign team add machine        # have this machine's cosign calls wait for them\n"
+	case j.Waiting == nil:
+		return "You are " + j.Person + " here.\n"
+	case j.Waiting.Op == approval.AddPerson:
+		return fmt.Sprintf("Tell whoever invited you this fingerprint:\n  %s\nYour key counts once they have signed for it, at %s or with:\n  %s\n",
+			j.Waiting.Fingerprint, j.Server, j.Waiting.Command)
+	}
+	text := fmt.Sprintf("Offered the key %s\nIt counts once %s has signed for it, at %s or with:\n  %s\n", j.Waiting.Fingerprint, j.Person, j.Server, j.Waiting.Command)
+	if j.Waiting.Machine != "" {
+		text += "From now on, no cosign call runs here without a second person.\n"
+	}
+	return text
+}
+
+func joinTeam(ctx context.Context, text, keyFile, name string, f format) error {
 	link, err := team.ParseLink(text)
 	if err != nil {
 		return err
 	}
-	invitation, err := link.Invitation(ctx)
-	if err != nil {
-		return err
-	}
-	c, file := invitation.Change, team.PersonFile(config.StateDir())
-	if c.Person = cmp.Or(c.Person, strings.ToLower(cmp.Or(name, signer()))); c.Machine != "" {
-		file = team.MachineFile(config.StateDir())
-	}
-	if err := cmp.Or(approval.CheckName(c.Person), approval.CheckName(cmp.Or(c.Machine, c.Person))); err != nil {
-		return err
-	}
-	var key team.KeyFile
-	switch {
-	case keyFile != "":
-		key, err = team.OpenKey(keyFile)
-	case c.Machine != "":
-		key, err = team.NewKey()
-	default:
-		err = errors.New("this link is for a person: add --key with your SSH key's file, or open the link in a browser to make a passkey")
-	}
-	if err != nil {
-		return err
-	}
-	err = file.Update(func(seat **team.Seat) error {
-		if *seat != nil && (*seat).Pin.Team != link.Team {
-			return errors.New("another team was joined here; run `countersign team leave` first")
+	var key *team.KeyFile
+	if keyFile != "" {
+		opened, err := team.OpenKey(keyFile)
+		if err != nil {
+			return err
 		}
-		joined, err := link.Join(ctx, c, key)
-		if err == nil && *seat != nil {
-			joined.Pin = (*seat).Pin
-		}
-		*seat = joined
-		return err
-	})
+		key = &opened
+	}
+	c, err := link.Enrol(ctx, config.StateDir(), cmp.Or(name, signer()), key)
 	if err != nil {
 		return err
 	}
-
-	confirmer := c.Person
-	if link.Team == "" {
-		fmt.Printf("You are %s, the team's first administrator. Next: countersign team add person NAME\n", c.Person)
-		return nil
-	} else if c.Op == approval.AddPerson {
-		confirmer = "an administrator"
+	j := joined{Person: c.Person, Server: link.Server, founded: link.Team == ""}
+	if !j.founded && link.Token != "" {
+		j.Waiting = new(waitingKeyOf(c))
 	}
-	c.Key = key.Key
-	fmt.Printf("Offered the key %s\nIt counts once %s has signed for it, at %s or with:\n  %s\n", c.Key.ID(), confirmer, link.Server, confirmation(c))
-	if c.Machine != "" {
-		fmt.Println("From now on, no cosign call runs here without a second person.")
-	}
-	return nil
+	return f.print(j)
 }
 
 func teamLeaveCommand() *cobra.Command {
@@ -156,13 +185,20 @@ func teamLeaveCommand() *cobra.Command {
 		Short:   "Forget the team here, so that one person clears a cosign again",
 		Example: examples("countersign team leave"),
 		Args:    cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			for _, file := range []team.SeatFile{team.MachineFile(config.StateDir()), team.PersonFile(config.StateDir())} {
-				if err := os.Remove(file.Path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-					return err
-				}
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			left, err := team.Leave(cmd.Context(), config.StateDir())
+			if err != nil {
+				return err
 			}
-			fmt.Println("No team is joined here: a cosign is signed alone, and a git host that runs verify rejects its push. Revoke this machine on the team's page.")
+			fmt.Println("No team is joined here: a cosign is signed alone, and a git host that runs verify rejects its push.")
+			if left.Revoked {
+				fmt.Printf("The machine %s is revoked.\n", left.Machine)
+			} else if left.Machine != "" {
+				fmt.Printf("Revoke the machine %s on the team's page, unless that was done.\n", left.Machine)
+			}
+			if p := left.Person; p != nil {
+				fmt.Printf("Your key stays on the roster. To use it here again:\n  countersign team join %s\n", safe.Line(shellText([]string{p.WayBack().String(), "--key", p.Key.Path})))
+			}
 			return nil
 		},
 	}

@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"countersign/internal/agent"
-	"countersign/internal/approval"
 	"countersign/internal/config"
 	"countersign/internal/ledger"
 	"countersign/internal/safe"
@@ -59,7 +57,7 @@ func (d *diagnosis) checkTeam(m *team.Machine) {
 		d.add(agent.Warning, "cosign", "every cosign is denied: "+err.Error(), "")
 		return
 	}
-	if slices.ContainsFunc(m.Roster.Holdings, func(h approval.Holding) bool { return !h.Revoked && h.Person != m.Person }) {
+	if m.Roster.CanBeSeconded(m.Person) {
 		d.seconded = true
 		d.add(agent.Fine, "cosign", fmt.Sprintf("a cosign needs %s and a second person at %s", m.Person, m.Server), "")
 	} else {

@@ -88,6 +88,9 @@ func (t *teamInbox) reviewOne(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
+	if err := t.session.Roster.Apart(first, t.session.Person); err != nil {
+		return err
+	}
 	var r record.Record
 	if err := json.Unmarshal([]byte(d.Record), &r); err != nil {
 		return err

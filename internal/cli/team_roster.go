@@ -1,31 +1,20 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"countersign/internal/approval"
+	"countersign/internal/config"
 	"countersign/internal/safe"
 	"countersign/internal/team"
 )
-
-// addition reads "person NAME", "machine NAME" or "key" as a change that me could make, but for its key.
-func addition(args []string, admin bool, me string) (approval.Change, bool) {
-	switch what, name := subject(args); {
-	case what == "person" && name != "":
-		return approval.Change{Op: approval.AddPerson, Person: strings.ToLower(name), Admin: admin}, true
-	case what == "machine" && name != "":
-		return approval.Change{Op: approval.AddMachine, Person: me, Machine: strings.ToLower(name)}, !admin
-	default:
-		return approval.Change{Op: approval.AddKey, Person: me}, what == "key" && name == "" && !admin
-	}
-}
 
 // subject reads "KIND" or "KIND NAME".
 func subject(args []string) (what, name string) {
@@ -35,134 +24,229 @@ func subject(args []string) (what, name string) {
 	return args[0], strings.Join(args[1:], "")
 }
 
+// completeKind completes a command's first argument.
+func completeKind(kinds ...string) cobra.CompletionFunc {
+	return func(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+		if len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return kinds, cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+// issuedLink is printed alone, so that a shell can take it.
+type issuedLink team.Issued
+
+func (l issuedLink) String() string { return l.Link + "\n" }
+
+// signedChange is a change that is on the roster now.
+type signedChange struct {
+	Change approval.Change `json:"signed"`
+	Next   string          `json:"next,omitempty"`
+}
+
+func (s signedChange) String() string {
+	return strings.TrimSpace("Signed: "+safe.Line(s.Change.String())+".\n"+s.Next) + "\n"
+}
+
+// signed says what a change still needs before calls can be countersigned.
+func signed(s *team.Session, c approval.Change) signedChange {
+	person, _ := s.Roster.Person(c.Person)
+	switch {
+	case c.Op == approval.AddMachine && !s.Roster.CanBeSeconded(c.Person):
+		return signedChange{c, "Every cosign call there is denied until the team has a second person: countersign team add person NAME"}
+	case c.Op == approval.AddMachine:
+		return signedChange{c, "From now on, a cosign call there needs a second person."}
+	case c.Op == approval.AddPerson && person.Sponsors != nil:
+		return signedChange{c, fmt.Sprintf("%s can second your calls once another member has confirmed this key too.", c.Person)}
+	}
+	return signedChange{Change: c}
+}
+
 func teamAddCommand() *cobra.Command {
 	var admin bool
+	var f format
 	cmd := &cobra.Command{
-		Use:     "add {person NAME | machine NAME | key | verifier NAME}",
-		Short:   "Print an invitation, or a verifier's link",
-		Example: examples("countersign team add person NAME", "countersign team add machine laptop", "countersign team add verifier git-host"),
+		Use:   "add {machine [NAME] | person NAME | key | verifier NAME}",
+		Short: "Add this machine, or print an invitation or a verifier's link",
+		Example: examples("countersign team add machine           # this one", "countersign team add person NAME",
+			"countersign team add machine laptop    # a link for another", "countersign team add verifier git-host"),
+		ValidArgsFunction: completeKind("machine", "person", "key", "verifier"),
+		Args: func(_ *cobra.Command, args []string) error {
+			what, name := subject(args)
+			if what == "person" && name != "" || !admin && (what == "machine" || what == "key" && name == "" || what == "verifier" && name != "") {
+				return nil
+			}
+			return errors.New("give one of: machine [NAME], person NAME [--admin], key, verifier NAME")
+		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			s, err := signIn(cmd.Context())
+			ctx := cmd.Context()
+			s, err := signIn(ctx)
 			if err != nil {
 				return err
 			}
-			var issued team.Issued
-			if c, ok := addition(args, admin, s.Person); ok {
-				issued, err = team.Call[team.Issued](cmd.Context(), s.Client, "/api/invitations", c)
-			} else if what, name := subject(args); what == "verifier" && !admin {
-				issued, err = team.Call[team.Issued](cmd.Context(), s.Client, "/api/verifiers", team.Named{Name: name})
-			} else {
-				err = errors.New("give one of: person NAME [--admin], machine NAME, key, verifier NAME")
+			var link team.Link
+			switch what, name := subject(args); {
+			case what == "machine" && name == "":
+				host, _ := os.Hostname() // without one, it gets a plain name
+				c, err := s.AddThisMachine(ctx, config.StateDir(), host)
+				if err != nil {
+					return err
+				}
+				return f.print(signed(s, c))
+			case what == "machine":
+				link, err = s.Invite(ctx, approval.Change{Op: approval.AddMachine, Person: s.Person, Machine: name})
+			case what == "person":
+				link, err = s.Invite(ctx, approval.Change{Op: approval.AddPerson, Person: name, Admin: admin})
+			case what == "key":
+				link, err = s.Invite(ctx, approval.Change{Op: approval.AddKey, Person: s.Person})
+			default:
+				link, err = s.AddVerifier(ctx, name)
 			}
 			if err != nil {
 				return err
 			}
-			link, err := team.ParseLink(issued.Link)
-			link.Server, link.Team = s.Server, s.Pin.Team // what the newcomer pins comes from here, not from the server
-			if err == nil {
-				fmt.Println(safe.Line(link.String()))
-			}
-			return err
+			return f.print(issuedLink{safe.Line(link.String())})
 		},
 	}
 	cmd.Flags().BoolVar(&admin, "admin", false, "invite the person as an administrator")
+	f.addTo(cmd)
 	return cmd
 }
 
-// teamConfirmCommand signs what its arguments say. From the server it takes only the key, by its fingerprint.
-func teamConfirmCommand() *cobra.Command {
-	var admin bool
-	cmd := &cobra.Command{
-		Use:     "confirm [{person NAME | machine NAME | key} FINGERPRINT]",
-		Short:   "List the keys that wait for your signature, or sign for one",
-		Example: examples("countersign team confirm", "countersign team confirm machine laptop FINGERPRINT"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			s, err := signIn(cmd.Context())
-			if err != nil {
-				return err
-			}
-			proposals, err := team.Call[[]approval.Change](cmd.Context(), s.Client, "/api/proposals", nil)
-			if err != nil {
-				return err
-			}
-			if len(args) == 0 {
-				listProposals(proposals)
-				return nil
-			}
-			c, ok := addition(args[:len(args)-1], admin, s.Person)
-			for _, p := range proposals {
-				if c.Key = p.Key; ok && p.Key.ID() == args[len(args)-1] && confirmation(p) == confirmation(c) {
-					return amend(cmd.Context(), s, c)
-				}
-			}
-			return errors.New("no such key waits for you; `countersign team confirm` lists those that do")
-		},
-	}
-	cmd.Flags().BoolVar(&admin, "admin", false, "make the person an administrator")
-	return cmd
+// waitingKey is a key that was offered, and the command that signs for it.
+type waitingKey struct {
+	Op          approval.Op `json:"op"`
+	Person      string      `json:"person"`
+	Machine     string      `json:"machine,omitempty"`
+	Admin       bool        `json:"admin,omitempty"`
+	Fingerprint string      `json:"fingerprint"`
+	Command     string      `json:"command"`
 }
 
-func listProposals(proposals []approval.Change) {
-	if len(proposals) == 0 {
-		fmt.Println("No key waits for your signature.")
-		return
-	}
-	fmt.Println("Sign for a key only if its holder has told you that fingerprint:")
-	for _, c := range proposals {
-		if approval.CheckName(c.Person) == nil && approval.CheckName(cmp.Or(c.Machine, c.Person)) == nil { // it is about to be pasted into a shell
-			fmt.Println(" ", confirmation(c))
-		}
-	}
-}
-
-// confirmation is the command that signs for an offered key.
-func confirmation(c approval.Change) string {
+func waitingKeyOf(c approval.Change) waitingKey {
 	what := "key"
 	switch {
-	case c.Op == approval.AddPerson && c.Admin:
+	case c.Admin:
 		what = "--admin person " + c.Person
-	case c.Op == approval.AddPerson:
+	case c.Op == approval.AddPerson || c.Op == approval.Vouch:
 		what = "person " + c.Person
 	case c.Op == approval.AddMachine:
 		what = "machine " + c.Machine
 	}
-	return "countersign team confirm " + what + " " + c.Key.ID()
+	return waitingKey{c.Op, c.Person, c.Machine, c.Admin, c.Key.ID(), "countersign team confirm " + what + " " + c.Key.ID()}
 }
 
-func amend(ctx context.Context, s *team.Session, c approval.Change) error {
-	if err := s.Amend(ctx, c); err != nil {
-		return err
+type waitingKeys struct {
+	Waiting []waitingKey `json:"waiting"`
+}
+
+func (w waitingKeys) String() string {
+	if len(w.Waiting) == 0 {
+		return "No key waits for your signature.\n"
 	}
-	fmt.Printf("Signed: %s.\n", safe.Line(c.String()))
-	return nil
+	text := "Sign for a key only if its holder has told you that fingerprint:\n"
+	for _, key := range w.Waiting {
+		text += "  " + key.Command + "\n"
+	}
+	return text
 }
 
-func teamRevokeCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:     "revoke {person NAME | machine NAME | verifier NAME | key FINGERPRINT}",
-		Short:   "Take someone or something out of the team",
-		Example: examples("countersign team revoke machine laptop"),
+func teamConfirmCommand() *cobra.Command {
+	var admin bool
+	var f format
+	cmd := &cobra.Command{
+		Use:               "confirm [{person NAME | machine NAME | key} FINGERPRINT]",
+		Short:             "List the keys that wait for your signature, or sign for one",
+		Example:           examples("countersign team confirm", "countersign team confirm machine laptop FINGERPRINT"),
+		ValidArgsFunction: completeKind("person", "machine", "key"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			what, name := subject(args)
-			if name == "" || !slices.Contains([]string{"person", "machine", "verifier", "key"}, what) {
-				return errors.New("give one of: person NAME, machine NAME, verifier NAME, key FINGERPRINT")
-			}
 			s, err := signIn(cmd.Context())
 			if err != nil {
 				return err
 			}
+			proposals, err := s.Proposals(cmd.Context())
+			if err != nil {
+				return err
+			}
+			if len(args) > 0 {
+				return confirmKey(cmd.Context(), s, proposals, args, admin, f)
+			}
+			list := waitingKeys{[]waitingKey{}}
+			for _, c := range proposals {
+				list.Waiting = append(list.Waiting, waitingKeyOf(c))
+			}
+			return f.print(list)
+		},
+	}
+	cmd.Flags().BoolVar(&admin, "admin", false, "make the person an administrator")
+	f.addTo(cmd)
+	return cmd
+}
+
+// confirmKey signs what its arguments say. From the server it takes only the key, by its fingerprint.
+func confirmKey(ctx context.Context, s *team.Session, proposals []approval.Change, args []string, admin bool, f format) error {
+	var c approval.Change
+	what, name := subject(args[:len(args)-1])
+	switch name = strings.ToLower(name); what {
+	case "person":
+		c = approval.Change{Op: approval.AddPerson, Person: name, Admin: admin}
+		if _, member := s.Roster.Person(name); member {
+			c.Op = approval.Vouch
+		}
+	case "machine":
+		c = approval.Change{Op: approval.AddMachine, Person: s.Person, Machine: name, Admin: admin}
+	case "key":
+		c = approval.Change{Op: approval.AddKey, Person: s.Person, Machine: name, Admin: admin}
+	}
+	for _, p := range proposals {
+		if c.Key = p.Key; p.Key.ID() == args[len(args)-1] && waitingKeyOf(p) == waitingKeyOf(c) {
+			return amend(ctx, s, c, f)
+		}
+	}
+	return errors.New("no such key waits for you; `countersign team confirm` lists those that do")
+}
+
+func amend(ctx context.Context, s *team.Session, c approval.Change, f format) error {
+	if err := s.Amend(ctx, c); err != nil {
+		return err
+	}
+	return f.print(signed(s, c))
+}
+
+func teamRevokeCommand() *cobra.Command {
+	kinds := []string{"person", "machine", "verifier", "key"}
+	return &cobra.Command{
+		Use:               "revoke {person NAME | machine NAME | verifier NAME | key FINGERPRINT}",
+		Short:             "Take someone or something out of the team",
+		Example:           examples("countersign team revoke machine laptop"),
+		ValidArgsFunction: completeKind(kinds...),
+		Args: func(_ *cobra.Command, args []string) error {
+			if what, name := subject(args); name == "" || !slices.Contains(kinds, what) {
+				return errors.New("give one of: person NAME, machine NAME, verifier NAME, key FINGERPRINT")
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx, what, name := cmd.Context(), args[0], args[1]
+			s, err := signIn(ctx)
+			if err != nil {
+				return err
+			}
 			if what == "verifier" {
-				_, err := team.Call[struct{}](cmd.Context(), s.Client, "/api/verifiers/revoke", team.Named{Name: name})
+				if _, err = team.Call[struct{}](ctx, s.Client, "/api/verifiers/revoke", team.Named{Name: name}); err == nil {
+					fmt.Println("Revoked: a git host with that link now rejects every update to a protected branch.")
+				}
 				return err
 			}
 			if h, ok := s.Roster.Person(strings.ToLower(name)); ok && what == "person" {
-				return amend(cmd.Context(), s, approval.Change{Op: approval.RevokePerson, Person: h.Person})
+				return amend(ctx, s, approval.Change{Op: approval.RevokePerson, Person: h.Person}, format{})
 			}
 			if h, ok := s.Roster.Machine(strings.ToLower(name)); ok && what == "machine" {
-				return amend(cmd.Context(), s, h.Revocation())
+				return amend(ctx, s, h.Revocation(), format{})
 			}
 			if h, ok := s.Roster.Key(name); ok && what == "key" {
-				return amend(cmd.Context(), s, h.Revocation())
+				return amend(ctx, s, h.Revocation(), format{})
 			}
 			return fmt.Errorf("the team has no such %s; `countersign team` lists what it has", what)
 		},

@@ -1,16 +1,12 @@
 package cli
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -22,11 +18,13 @@ import (
 	"countersign/internal/ledger"
 	"countersign/internal/safe"
 	"countersign/internal/team"
+	"countersign/internal/textfile"
 )
 
 const (
 	verifierVariable = "COUNTERSIGN_VERIFIER"
 	verifyRejected   = 1
+	maxLinkFile      = 4 << 10
 )
 
 // verification is one run of verify.
@@ -34,6 +32,7 @@ type verification struct {
 	linkFile        string
 	repos, branches []string
 	grace           time.Duration
+	format          format
 }
 
 func verifyCommand() *cobra.Command {
@@ -50,7 +49,28 @@ func verifyCommand() *cobra.Command {
 	cmd.Flags().StringArrayVar(&v.repos, "repo", nil, "an `address` that people push to for this repository; repeatable (default in a hook: its path)")
 	cmd.Flags().StringSliceVar(&v.branches, "branch", nil, "a `pattern` of more branches to protect; repeatable, or with commas between")
 	cmd.Flags().DurationVar(&v.grace, "grace", 5*time.Minute, "how long after its end an approval is still accepted")
+	v.format.addTo(cmd)
 	return cmd
+}
+
+// verified is what verify found. It lists nothing as signed if the push is rejected.
+type verified struct {
+	Accepted    bool          `json:"accepted"`
+	Signed      []team.Signed `json:"signed"`
+	Unprotected []string      `json:"unprotected"`
+	Rejected    string        `json:"rejected,omitempty"` // the first such ref
+	Why         string        `json:"why,omitempty"`
+	inHook      bool          // where each line is shown to whoever pushes
+}
+
+func (v verified) String() (text string) {
+	for _, s := range v.Signed {
+		text += fmt.Sprintf("countersign: the update to %s is signed by %s and %s\n", safe.Line(s.Ref), s.First, s.Second)
+	}
+	if !v.inHook && len(v.Unprotected) > 0 {
+		text += "countersign: " + safe.Line(v.Unprotected[0]) + " is not protected\n"
+	}
+	return text
 }
 
 func (v verification) run(ctx context.Context, args []string) error {
@@ -58,25 +78,41 @@ func (v verification) run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	if len(args) > 0 {
-		u, err := parseUpdate(args)
-		if err != nil {
-			return err
-		}
-		if len(v.repos) == 0 {
-			return errors.New("give --repo, the address that people push to")
-		}
-		if !v.protects(u) {
-			fmt.Printf("countersign: %s is not protected\n", safe.Line(u.Ref))
-			return nil
-		}
-		return verifyAll(ctx, verifier, []approval.Update{u}, &team.Memory{})
+	result := verified{Signed: []team.Signed{}, Unprotected: []string{}, inHook: len(args) == 0}
+	if result.inHook {
+		err = v.hook(ctx, verifier, &result)
+	} else {
+		err = v.step(ctx, verifier, args, &result)
 	}
-	return v.hook(ctx, verifier)
+	rejection, rejected := errors.AsType[team.Rejection](err)
+	if rejected {
+		result.Rejected, result.Why = rejection.Ref, rejection.Err.Error()
+		err = exitError{verifyRejected, errors.New(safe.Line(err.Error()))}
+	} else if err != nil {
+		return err
+	}
+	result.Accepted = !rejected
+	return cmp.Or(err, v.format.print(result))
 }
 
-func (v verification) hook(ctx context.Context, verifier team.Verifier) error {
-	updates, err := readUpdates(os.Stdin)
+func (v verification) step(ctx context.Context, verifier team.Verifier, args []string, result *verified) error {
+	u, err := team.ParseUpdate(args)
+	switch {
+	case err != nil:
+		return err
+	case len(v.repos) == 0:
+		return errors.New("give --repo, the address that people push to")
+	case !v.protects(u):
+		result.Unprotected = append(result.Unprotected, u.Ref)
+		return nil
+	}
+	accepted, err := verifier.Verify(ctx, &team.Memory{}, u)
+	result.Signed = append(result.Signed, accepted...)
+	return err
+}
+
+func (v verification) hook(ctx context.Context, verifier team.Verifier, result *verified) error {
+	updates, err := team.ReadUpdates(textfile.NewReader(os.Stdin))
 	if err != nil {
 		return err
 	}
@@ -86,28 +122,34 @@ func (v verification) hook(ctx context.Context, verifier team.Verifier) error {
 		return fmt.Errorf("as a hook, verify runs in a repository: %w", err)
 	}
 	head, _ := repo.Run("symbolic-ref", "--quiet", "HEAD") // a detached one names no default branch
-	if updates = slices.DeleteFunc(updates, func(u approval.Update) bool { return u.Ref != head && !v.protects(u) }); len(updates) == 0 {
+	var protected []approval.Update
+	for _, u := range updates {
+		if u.Ref == head || v.protects(u) {
+			protected = append(protected, u)
+		} else {
+			result.Unprotected = append(result.Unprotected, u.Ref)
+		}
+	}
+	if len(protected) == 0 {
 		return nil
 	}
 	if len(v.repos) == 0 {
 		verifier.Repos = []string{git.RepoName(dir, "")}
 	}
-	// A rejected push spends nothing, but the roster that it saw stays pinned.
+	var accepted []team.Signed
 	var rejected error
 	err = ledger.State[team.Memory]{Path: filepath.Join(dir, "countersign.json")}.Update(func(m *team.Memory) error {
-		spent := maps.Clone(m.Spent)
-		if rejected = verifyAll(ctx, verifier, updates, m); rejected != nil {
-			m.Spent = spent
-		}
+		accepted, rejected = verifier.Verify(ctx, m, protected...)
 		return nil
 	})
+	result.Signed = append(result.Signed, accepted...)
 	return cmp.Or(rejected, err)
 }
 
 func (v verification) verifier() (team.Verifier, error) {
 	text := os.Getenv(verifierVariable)
 	if v.linkFile != "" {
-		content, err := os.ReadFile(v.linkFile)
+		content, err := textfile.Read(v.linkFile, maxLinkFile)
 		if err != nil {
 			return team.Verifier{}, fmt.Errorf("can't read the verifier's link: %w", err)
 		}
@@ -132,55 +174,4 @@ func (v verification) protects(u approval.Update) bool {
 	b := boundary.Boundary{Declared: boundary.Declared{Branches: v.branches}}
 	branch, ok := strings.CutPrefix(u.Ref, "refs/heads/")
 	return ok && (b.Protected(branch) || b.Protected(strings.ToLower(branch)))
-}
-
-func verifyAll(ctx context.Context, v team.Verifier, updates []approval.Update, m *team.Memory) error {
-	var accepted strings.Builder
-	for _, u := range updates {
-		first, second, err := v.Verify(ctx, u, m)
-		if err != nil {
-			return exitError{verifyRejected, errors.New(safe.Line(fmt.Sprintf("the update to %s is rejected: %v", u.Ref, err)))}
-		}
-		fmt.Fprintf(&accepted, "countersign: the update to %s is signed by %s and %s\n", safe.Line(u.Ref), first, second)
-	}
-	fmt.Print(accepted.String())
-	return nil
-}
-
-// readUpdates reads what git gives a pre-receive hook. None is an error, since a hook that lost its
-// input would accept everything.
-func readUpdates(in io.Reader) (updates []approval.Update, _ error) {
-	lines := bufio.NewScanner(in)
-	for lines.Scan() {
-		line := strings.Trim(lines.Text(), "\ufeff \t\r")
-		if line == "" {
-			continue
-		}
-		u, err := parseUpdate(strings.SplitN(line, " ", 3))
-		if err != nil {
-			return nil, err
-		}
-		updates = append(updates, u)
-	}
-	if err := lines.Err(); err != nil || len(updates) > 0 {
-		return updates, err
-	}
-	return nil, errors.New("there is no update to check: give OLD NEW REF, as arguments or on standard input")
-}
-
-func parseUpdate(words []string) (approval.Update, error) {
-	malformed := errors.New("an update is OLD NEW REF: two commits in full, and a ref such as refs/heads/main")
-	if len(words) != 3 || !strings.HasPrefix(words[2], "refs/") {
-		return approval.Update{}, malformed
-	}
-	var commits [2]string
-	for i, id := range words[:2] {
-		if id = strings.ToLower(id); len(id) != 40 && len(id) != 64 || strings.Trim(id, "0123456789abcdef") != "" {
-			return approval.Update{}, malformed
-		}
-		if strings.Trim(id, "0") != "" {
-			commits[i] = id
-		}
-	}
-	return approval.Update{Ref: words[2], Old: commits[0], New: commits[1]}, nil
 }

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -40,12 +39,12 @@ func (s *Server) issueInvitation(ctx context.Context, tx store.Tx, roster approv
 
 // invite returns a link by which a key can be offered. The link itself makes nobody a signer.
 func (s *Server) invite(c *call, in approval.Change) (out team.Issued, err error) {
-	in.Person, in.Machine = normalName(in.Person), normalName(in.Machine)
+	in.Person, in.Machine, in.Key = normalName(in.Person), normalName(in.Machine), approval.Key{}
 	if !slices.Contains([]approval.Op{approval.AddPerson, approval.AddKey, approval.AddMachine}, in.Op) {
 		return out, refuse(http.StatusBadRequest, "an invitation adds a person, a key or a machine")
 	}
 	err = s.write(c.ctx, func(tx store.Tx, roster approval.Roster) error {
-		if err := cmp.Or(in.SignableBy(c.who), roster.Invites(in)); err != nil {
+		if err := cmp.Or(roster.SignableBy(in, c.who), roster.Invites(in)); err != nil {
 			return forbidden(err)
 		}
 		out.Link, err = s.issueInvitation(c.ctx, tx, roster, in)
@@ -108,7 +107,7 @@ func (s *Server) join(c *call, in team.Join) (out team.Joined, err error) {
 			return forbidden(err)
 		}
 		statement := approval.Joining(roster.Team(), change)
-		sig, err := demand(statement, named(in.Signature, in.Key))
+		sig, err := s.demand(statement, named(in.Signature, in.Key))
 		if err != nil {
 			return err
 		}
@@ -153,17 +152,17 @@ func named(sig *approval.Signature, key approval.Key) *approval.Signature {
 
 // signed returns a fresh signature of a statement by a member, and whose it is. Within a session,
 // it must be that of the session's person.
-func (c *call) signed(roster approval.Roster, s approval.Statement, offered *approval.Signature) (approval.Signature, approval.Holding, error) {
+func (s *Server) signed(c *call, roster approval.Roster, statement approval.Statement, offered *approval.Signature) (approval.Signature, approval.Holding, error) {
 	for _, h := range roster.Holdings {
 		if !h.Revoked {
 			named(offered, h.Key)
 		}
 	}
-	sig, err := demand(s, offered)
+	sig, err := s.demand(statement, offered)
 	if err != nil {
 		return sig, approval.Holding{}, err
 	}
-	by, err := roster.Signer(s, sig)
+	by, err := roster.Signer(statement, sig)
 	switch {
 	case err != nil:
 		return sig, by, forbidden(err)
@@ -179,7 +178,7 @@ func (s *Server) signIn(c *call, in team.SignIn) (out team.Token, _ error) {
 		return out, err
 	}
 	statement := approval.SignIn(roster.Team(), s.URL(), in.Nonce)
-	sig, by, err := c.signed(roster, statement, in.Signature)
+	sig, by, err := s.signed(c, roster, statement, in.Signature)
 	if team.Status(err) == http.StatusForbidden {
 		if _, known := roster.Key(sig.Key); !known {
 			err = errors.New(unknownKey)
@@ -218,8 +217,7 @@ func (s *Server) signOut(c *call, _ none) (none, error) {
 }
 
 func (s *Server) links(c *call, _ none) ([]approval.Link, error) {
-	from, _ := strconv.Atoi(c.FormValue("from")) // by default, all
-	return s.store.Links(c.ctx, from)
+	return s.store.Links(c.ctx, c.from())
 }
 
 func extend(ctx context.Context, tx store.Tx, roster approval.Roster, link approval.Link) (approval.Roster, error) {
@@ -232,10 +230,10 @@ func extend(ctx context.Context, tx store.Tx, roster approval.Roster, link appro
 
 func (s *Server) amend(c *call, in team.Amendment) (none, error) {
 	err := s.write(c.ctx, func(tx store.Tx, roster approval.Roster) error {
-		if err := cmp.Or(in.Change.SignableBy(c.who), roster.Admits(in.Change)); err != nil {
+		if err := cmp.Or(roster.SignableBy(in.Change, c.who), roster.Admits(in.Change)); err != nil {
 			return forbidden(err)
 		}
-		sig, _, err := c.signed(roster, roster.Statement(in.Change), in.Signature)
+		sig, _, err := s.signed(c, roster, roster.Statement(in.Change), in.Signature)
 		if err == nil {
 			_, err = extend(c.ctx, tx, roster, approval.Link{Change: in.Change, Signature: sig})
 		}
@@ -250,11 +248,13 @@ func (s *Server) amend(c *call, in team.Amendment) (none, error) {
 // proposals returns the keys that wait for this person's signature.
 func (s *Server) proposals(c *call, _ none) ([]approval.Change, error) {
 	all, err := s.store.Proposals(c.ctx)
-	return slices.DeleteFunc(all, func(p approval.Change) bool { return p.SignableBy(c.who) != nil || c.roster.Admits(p) != nil }), err
+	return slices.DeleteFunc(append(all, c.roster.Unvouched()...), func(p approval.Change) bool {
+		return c.roster.SignableBy(p, c.who) != nil || c.roster.Admits(p) != nil
+	}), err
 }
 
 func (s *Server) dismiss(c *call, in team.Amendment) (none, error) {
-	if err := in.Change.SignableBy(c.who); err != nil {
+	if err := c.roster.SignableBy(in.Change, c.who); err != nil {
 		return none{}, forbidden(err)
 	}
 	return none{}, s.store.Write(c.ctx, func(tx store.Tx) error { return tx.Withdraw(c.ctx, in.Change) })

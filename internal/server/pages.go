@@ -132,6 +132,7 @@ func (s *Server) requestPage(c *call) error {
 		store.Request
 		Detail team.Detail
 		Record record.Record
+		Barred error // why this person can't be its second
 	}
 	if body.Request, err = s.store.Request(c.ctx, c.PathValue("id")); err != nil {
 		return err
@@ -142,7 +143,7 @@ func (s *Server) requestPage(c *call) error {
 	if approval.Hash(body.Detail.Record) != body.Shown || json.Unmarshal([]byte(body.Detail.Record), &body.Record) != nil {
 		return refuse(http.StatusConflict, "the stored record is not the one that was signed: someone has changed the database")
 	}
-	if !body.Waiting() {
+	if body.Barred = c.roster.Apart(body.Person, c.who.Person); !body.Waiting() {
 		tick = 0
 	}
 	return c.render(http.StatusOK, page{Name: "request", Title: body.Title, Tick: tick, Body: body})

@@ -34,6 +34,28 @@ func testSamePerson(s *site) {
 	s.wantWaiting(q)
 }
 
+// testAlias has the administrator's call seconded by reviewer, whom nobody but the administrator has seen.
+func testAlias(s *site) {
+	q := must(teamtest.Submit(s.Context(), s.Machine(s.Admin, "desk", s.TempDir()), teamtest.Case("make deploy")))
+	_, err := s.reviewer.Decide(s.Context(), q, teamtest.Approval())
+	s.want(err, http.StatusForbidden, "count as one person")
+	if page := s.wantPage("/requests/"+q.ID, "another member vouches for reviewer"); strings.Contains(page, "Sign and approve") {
+		s.Error(page)
+	}
+	vouch := must(s.dev.Proposals(s.Context()))[0]
+	s.want(s.Admin.Amend(s.Context(), vouch), http.StatusForbidden, "count as one person")
+	must(0, s.dev.Amend(s.Context(), vouch))
+	if d := must(s.reviewer.Decide(s.Context(), q, teamtest.Approval())); d.Outcome != team.Approved || len(must(s.dev.Proposals(s.Context()))) > 0 {
+		s.Fatalf("%+v", d)
+	}
+}
+
+func testOtherPort(s *site) {
+	sig := approval.Signature{At: time.Now().Unix(), Passkey: &approval.Assertion{ClientData: []byte(`{"origin":"http://localhost:5173"}`)}}
+	q := s.submit(teamtest.Case("make deploy"))
+	s.want(s.post(s.reviewer.Client, "/api/requests/"+q.ID+"/decision", team.Answer{Verdict: approval.Approve, Signature: &sig}), http.StatusForbidden, "another page")
+}
+
 func testMachineToken(s *site) {
 	other := s.Machine(s.reviewer, "desk", s.TempDir())
 	q := s.submit(teamtest.Case("make deploy"))

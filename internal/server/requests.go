@@ -3,6 +3,7 @@ package server
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -46,9 +47,10 @@ func checked(in team.Submission) (r record.Record, _ error) {
 	q, questions := in.Request, len(in.Challenge.Questions)
 	unfit := func(u approval.Update) bool { return !plain(u.Repo, u.Ref, u.Old, u.New) }
 	switch life := time.Until(time.Unix(q.Expires, 0)); {
-	case approval.CheckName(q.ID) != nil || !plain(q.Run, q.Why, q.Digest) || len(q.Updates) > maxUpdates || slices.ContainsFunc(q.Updates, unfit),
-		questions == 0 || questions > maxQuestions:
-		return r, errors.New("the request is malformed")
+	case questions == 0 || questions > maxQuestions || len(q.Updates) > maxUpdates:
+		return r, fmt.Errorf("a request has 1 to %d questions, and at most %d updates", maxQuestions, maxUpdates)
+	case approval.CheckName(q.ID) != nil || !plain(q.Run, q.Why, q.Digest) || slices.ContainsFunc(q.Updates, unfit):
+		return r, fmt.Errorf("the request is malformed: a field is at most %d KB of plain text", maxField>>10)
 	case life <= 0 || life > maxLife:
 		return r, errors.New("the request has expired or lasts too long; is the machine's clock right?")
 	case approval.Hash(in.Record) != q.Shown:
@@ -173,7 +175,7 @@ func (s *Server) decide(c *call, in team.Answer) (d team.Decision, err error) {
 			return refuse(http.StatusForbidden, "you signed this first, and nobody is their own second person")
 		}
 		d = team.Decision{Outcome: team.Refused, By: c.who.Person, Reason: in.Reason}
-		if d.Signature, _, err = c.signed(roster, r.Statement(roster.Team(), in.Verdict, in.Reason), in.Signature); err != nil {
+		if d.Signature, _, err = s.signed(c, roster, r.Statement(roster.Team(), in.Verdict, in.Reason), in.Signature); err != nil {
 			return err
 		}
 		if in.Verdict == approval.Approve {
@@ -206,21 +208,18 @@ func answers(c gate.Challenge, typed []string) bool {
 	return true
 }
 
-// proof returns the roster, and the approvals that move the ref named to the commit named.
-func (s *Server) proof(c *call, _ none) (p team.Proof, _ error) {
+// approvals returns those that move the ref named to the commit named, newest first.
+func (s *Server) approvals(c *call, _ none) ([]approval.Approval, error) {
 	ref, commit := c.FormValue("ref"), c.FormValue("new")
 	if !plain(ref, commit) {
-		return p, refuse(http.StatusBadRequest, "that is not a ref and a commit")
+		return nil, refuse(http.StatusBadRequest, "that is not a ref and a commit")
 	}
 	approved, err := s.store.Approved(c.ctx, ref, commit)
-	if err != nil {
-		return p, err
+	all := make([]approval.Approval, len(approved))
+	for i, r := range approved {
+		all[i] = approval.Approval{Request: r.Request, First: r.First, Second: r.Decision.Signature}
 	}
-	for _, r := range approved {
-		p.Approvals = append(p.Approvals, approval.Approval{Request: r.Request, First: r.First, Second: r.Decision.Signature})
-	}
-	p.Roster, err = s.store.Links(c.ctx, 0)
-	return p, err
+	return all, err
 }
 
 // stop needs no signature: it can only make less happen. It also ends the run's waiting requests.
@@ -275,5 +274,5 @@ func (s *Server) sync(c *call, in team.Sync) (stops []team.Stop, err error) {
 }
 
 func (s *Server) anchors(c *call, _ none) ([]ledger.Anchor, error) {
-	return s.store.Anchors(c.ctx, c.who.Machine)
+	return s.store.Anchors(c.ctx, c.who.Machine, c.from())
 }

@@ -9,6 +9,7 @@ import (
 	"mime"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -56,7 +57,7 @@ func (s *Server) routes() http.Handler {
 	route("GET /api/requests/{id}", api(s.detail), person)
 	route("GET /api/requests/{id}/outcome", api(s.outcome), machine)
 	route("POST /api/requests/{id}/decision", api(s.decide), person)
-	route("GET /api/proof", api(s.proof), person, verifier)
+	route("GET /api/approvals", api(s.approvals), person, verifier)
 	route("GET /api/roster", api(s.links), person, machine, verifier)
 	route("POST /api/roster", api(s.amend), person)
 	route("POST /api/invitations", api(s.invite), person)
@@ -105,7 +106,7 @@ func (c *call) decode(in any) error {
 		return refuse(http.StatusUnsupportedMediaType, "the body must be application/json")
 	}
 	limit := int64(maxBody)
-	if c.kind == store.Machine {
+	if c.URL.Path == "/api/requests" {
 		limit = maxSubmission
 	}
 	err := json.NewDecoder(http.MaxBytesReader(c.w, c.Body, limit)).Decode(in)
@@ -115,6 +116,12 @@ func (c *call) decode(in any) error {
 		return refuse(http.StatusBadRequest, "the body is not the JSON that this call takes: %v", err)
 	}
 	return nil
+}
+
+// from returns how many items of a list the caller has already.
+func (c *call) from() int {
+	n, _ := strconv.Atoi(c.FormValue("from")) // by default, none
+	return max(n, 0)
 }
 
 func (c *call) reply(status int, body any) {
@@ -250,15 +257,18 @@ func (s *Server) fail(c *call, err error) int {
 }
 
 // demand returns a fresh signature. If there is none, it tells a browser what to sign.
-func demand(s approval.Statement, sig *approval.Signature) (approval.Signature, error) {
+func (s *Server) demand(statement approval.Statement, sig *approval.Signature) (approval.Signature, error) {
 	if sig == nil {
 		problem := refuse(http.StatusPreconditionRequired, "this needs a signature")
 		problem.At = time.Now().Unix()
-		problem.Challenge = approval.Challenge(s.Message(problem.At))
+		problem.Challenge = approval.Challenge(statement.Message(problem.At))
 		return approval.Signature{}, problem
 	}
 	if time.Since(time.Unix(sig.At, 0)).Abs() > approval.Skew {
 		return *sig, refuse(http.StatusForbidden, "the signature is stale, or the signer's clock is wrong; sign again")
+	}
+	if sig.Passkey != nil && sig.Passkey.Origin() != s.URL() { // such as a dev server on another port of localhost
+		return *sig, refuse(http.StatusForbidden, "the passkey was used on another page than %s", s.URL())
 	}
 	return *sig, nil
 }

@@ -140,10 +140,7 @@ func (s *Server) Serve(ctx context.Context) error {
 		workers.Go(func() { s.announce(ctx) })
 	}
 
-	httpServer := &http.Server{
-		Handler: s.routes(), ErrorLog: slog.NewLogLogger(s.config.Log.Handler(), slog.LevelWarn), MaxHeaderBytes: 64 << 10,
-		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute,
-	}
+	httpServer := s.httpServer()
 	failed := make(chan error, 1)
 	go func() { failed <- httpServer.Serve(s.listener) }()
 	s.config.Log.Info("listening", "address", s.listener.Addr().String(), "url", s.URL())
@@ -157,6 +154,13 @@ func (s *Server) Serve(ctx context.Context) error {
 	defer stop()
 	defer s.config.Log.Info("stopped")
 	return httpServer.Shutdown(limit)
+}
+
+func (s *Server) httpServer() *http.Server {
+	return &http.Server{
+		Handler: s.routes(), ErrorLog: slog.NewLogLogger(s.config.Log.Handler(), slog.LevelWarn), MaxHeaderBytes: 64 << 10,
+		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute,
+	}
 }
 
 // roster returns the roster as the database has it now. Only links that are new are checked.

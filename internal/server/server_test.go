@@ -32,6 +32,7 @@ func TestSuite(t *testing.T) {
 			"same person twice": testSamePerson, "machine token": testMachineToken, "replay": testReplay, "expiry": testExpiry,
 			"changed record": testChangedRecord, "revoked key": testRevoked, "cross-site": testCrossSite, "guessing": testGuessing,
 			"markup": testMarkup, "race": testRace, "limits": testLimits, "stop": testStop, "anchors": testAnchors,
+			"sizes": testSizes, "lifetimes": testLifetimes, "many anchors": testManyAnchors, "alias": testAlias, "other port": testOtherPort,
 			"restart": testRestart, "lying server": testLyingServer, "verifier": testVerifier, "webhook": testWebhook,
 		} {
 			t.Run(name, func(t *testing.T) { test(newSite(t, server.Config{Database: database()})) })
@@ -84,7 +85,7 @@ func testStrangers(s *site) {
 	invitation := must(team.ParseLink(s.Invite(s.Admin, approval.Change{Op: approval.AddPerson, Person: "ops"})))
 	for _, token := range []string{"", "guess", invitation.Token} {
 		for path := range strings.FieldsSeq("/api /api/ /api/requests /api/requests/ID /api/requests/ID/outcome /api/requests/ID/decision /api/roster " +
-			"/api/proof /api/invitations /api/proposals /api/verifiers /api/stops /api/sync /api/anchors /api/unknown") {
+			"/api/approvals /api/invitations /api/proposals /api/verifiers /api/stops /api/sync /api/anchors /api/unknown") {
 			for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodDelete} {
 				if status, _ := s.fetch(method, strings.Replace(path, "ID", q.ID, 1), "{}", isJSON, "Authorization: Bearer "+token); status != http.StatusUnauthorized {
 					s.Errorf("%s %s answers %d", method, path, status)
@@ -149,9 +150,8 @@ func testRace(s *site) {
 }
 
 func testLimits(s *site) {
-	_, err := teamtest.Submit(s.Context(), s.laptop, teamtest.Case(strings.Repeat("x", 8<<20)))
-	s.want(err, http.StatusRequestEntityTooLarge, "over")
-	for err = nil; err == nil; {
+	var err error
+	for err == nil {
 		_, err = teamtest.Submit(s.Context(), s.laptop, teamtest.Case("make deploy"))
 	}
 	s.want(err, http.StatusTooManyRequests, "too many")

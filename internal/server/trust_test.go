@@ -74,8 +74,8 @@ func testLyingServer(s *site) {
 			switch r.URL.Path {
 			case "/api/roster":
 				body = test.links
-			case "/api/proof":
-				body = team.Proof{Roster: test.links, Approvals: []approval.Approval{{Request: test.of.Request, First: test.of.First, Second: test.second}}}
+			case "/api/approvals":
+				body = []approval.Approval{{Request: test.of.Request, First: test.of.First, Second: test.second}}
 			}
 			_ = json.NewEncoder(w).Encode(body)
 		}))
@@ -83,7 +83,7 @@ func testLyingServer(s *site) {
 		m.Server = liar.URL
 		second, gateErr := m.Second(s.Context(), c)
 		verifier := team.Verifier{Link: team.Link{Client: m.Client, Team: m.Pin.Team}, Repos: []string{update.Repo}}
-		_, _, hostErr := verifier.Verify(s.Context(), update, &team.Memory{Pin: m.Pin})
+		_, hostErr := verifier.Verify(s.Context(), &team.Memory{Pin: m.Pin}, update)
 		liar.Close()
 		for _, err := range []error{gateErr, hostErr} {
 			if truth := test.want == ""; second.Approved != truth || (err == nil) != truth || !truth && !strings.Contains(err.Error(), test.want) {
@@ -99,7 +99,7 @@ func testVerifier(s *site) {
 	signed := approval.Update{Repo: "git.test/shop", Ref: "refs/heads/main", Old: "1", New: "2"}
 	var memory team.Memory
 	verify := func(u approval.Update) error {
-		_, _, err := team.Verifier{Link: link, Repos: []string{u.Repo}}.Verify(s.Context(), u, &memory)
+		_, err := team.Verifier{Link: link, Repos: []string{u.Repo}}.Verify(s.Context(), &memory, u)
 		return err
 	}
 	refused := s.submit(teamtest.Case("git push", signed))

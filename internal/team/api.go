@@ -11,7 +11,7 @@ import (
 	"countersign/internal/safe"
 )
 
-// The bodies of the API, which docs/teams.md lists.
+// The bodies of the API, which docs/reference/server.md lists.
 
 // Problem is the body of every answer but a success.
 type Problem struct {
@@ -144,11 +144,8 @@ type Outcome struct {
 	Roster   int                `json:"roster"` // how many links it has now
 }
 
-// Proof is all that a git host needs in order to check an update, given the team's ID.
-type Proof struct {
-	Roster    []approval.Link     `json:"roster"`
-	Approvals []approval.Approval `json:"approvals"`
-}
+// AnchorPage is the most heads that one answer holds.
+const AnchorPage = 20_000
 
 // Sync is a machine's call for orders.
 type Sync struct {

@@ -2,6 +2,7 @@ package team
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,6 +14,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode"
 
 	"countersign/internal/approval"
 	"countersign/internal/safe"
@@ -45,8 +47,8 @@ func (l Link) String() string { return strings.TrimSuffix(l.Server+"/join#"+l.To
 
 // ParseLink reads a link as a person pasted it. Its errors don't quote it, since it is a secret.
 func ParseLink(text string) (l Link, err error) {
-	address, secret, _ := strings.Cut(strings.Trim(text, "\ufeff \t\r\n"), "/join#")
-	if l.Token, l.Team, _ = strings.Cut(secret, "."); l.Token == "" {
+	address, secret, _ := strings.Cut(strings.Trim(text, "\"' \t\r\n"), "/join#")
+	if l.Token, l.Team, _ = strings.Cut(secret, "."); l.Token+l.Team == "" || strings.ContainsFunc(secret, unicode.IsSpace) {
 		return l, errors.New("that is not a link from a team's server, which looks like https://HOST/join#...; copy all of it, in quotes")
 	}
 	u, err := ParseServer(address)
@@ -69,6 +71,11 @@ func ParseServer(address string) (*url.URL, error) {
 		return nil, errors.New("a server's address is a scheme and a host, with no path, as in https://countersign.example.com")
 	case u.Scheme != "https" && (u.Scheme != "http" || !Loopback(u.Hostname())):
 		return nil, fmt.Errorf("%s would carry tokens in the clear; use https", u)
+	}
+	if u.Scheme == "https" { // a browser leaves the usual port out of what it signs
+		u.Host = strings.TrimSuffix(u.Host, ":443")
+	} else {
+		u.Host = strings.TrimSuffix(u.Host, ":80")
 	}
 	return u, nil
 }
@@ -114,9 +121,12 @@ func Call[Out any](ctx context.Context, c Client, path string, in any) (out Out,
 		return out, fmt.Errorf("can't reach the team server: %w", err)
 	}
 	defer response.Body.Close()
-	text, err := io.ReadAll(io.LimitReader(response.Body, maxResponse))
+	text, err := io.ReadAll(io.LimitReader(response.Body, maxResponse+1))
 	if err != nil {
 		return out, fmt.Errorf("can't reach the team server: %w", err)
+	}
+	if len(text) > maxResponse {
+		return out, Untrusted{fmt.Errorf("it is over %d MB", maxResponse>>20)}
 	}
 	if response.StatusCode == http.StatusOK {
 		if err := json.Unmarshal(text, &out); err != nil {
@@ -146,20 +156,11 @@ func (c Client) Roster(ctx context.Context, have approval.Roster, pin approval.P
 	if err != nil {
 		return have, err
 	}
-	roster, err := Pinned(have, links, pin)
-	if err != nil {
+	roster, err := have.Extend(links...)
+	if err := cmp.Or(err, roster.Extends(pin)); err != nil {
 		return have, Untrusted{err}
 	}
 	return roster, nil
-}
-
-// Pinned returns have with links, if they are sound and the result extends pin.
-func Pinned(have approval.Roster, links []approval.Link, pin approval.Pin) (approval.Roster, error) {
-	roster, err := have.Extend(links...)
-	if err != nil {
-		return roster, err
-	}
-	return roster, roster.Extends(pin)
 }
 
 // Untrusted is the error of a server that answered with something that doesn't verify.

@@ -5,7 +5,6 @@ import (
 	"crypto/ed25519"
 	"encoding/pem"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -14,7 +13,10 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"countersign/internal/approval"
+	"countersign/internal/textfile"
 )
+
+const maxKeyFile = 64 << 10
 
 // KeyFile is an SSH key on this machine.
 type KeyFile struct {
@@ -47,11 +49,11 @@ func OpenKey(path string) (KeyFile, error) {
 		return KeyFile{}, err
 	}
 	name := strings.TrimSuffix(path, ".pub") + ".pub"
-	text, err := os.ReadFile(name)
+	text, err := textfile.Read(name, maxKeyFile)
 	if err != nil {
 		return KeyFile{}, fmt.Errorf("can't read the public key: %w; `ssh-keygen -t ed25519` makes a pair", err)
 	}
-	public, _, _, _, err := ssh.ParseAuthorizedKey(bytes.TrimPrefix(text, []byte("\ufeff")))
+	public, _, _, _, err := ssh.ParseAuthorizedKey(text)
 	if err != nil {
 		return KeyFile{}, fmt.Errorf("%s is not an SSH public key: %w", name, err)
 	}

@@ -182,10 +182,20 @@ func (m *Machine) obey(ctx context.Context, wait bool, stop func(Stop)) error {
 
 func remember(ids []string, id string) []string { return append(ids[max(0, len(ids)-keptStops):], id) }
 
+// Anchors returns every head that the server was sent.
+func (m *Machine) Anchors(ctx context.Context) (all []ledger.Anchor, _ error) {
+	for {
+		page, err := Call[[]ledger.Anchor](ctx, m.Client, fmt.Sprint("/api/anchors?from=", len(all)), nil)
+		if all = append(all, page...); err != nil || len(page) < AnchorPage {
+			return all, err
+		}
+	}
+}
+
 // CheckLedger compares the ledger with every head that the server was sent. It returns the number
 // of the last entry that one vouches for, and then, if all is well, sends the present head.
 func (m *Machine) CheckLedger(ctx context.Context) (anchored int64, err error) {
-	anchors, err := Call[[]ledger.Anchor](ctx, m.Client, "/api/anchors", nil)
+	anchors, err := m.Anchors(ctx)
 	if err != nil {
 		return 0, err
 	}

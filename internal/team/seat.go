@@ -35,39 +35,6 @@ func PersonFile(dir string) SeatFile {
 	return SeatFile{Path: filepath.Join(dir, "team", "person.json")}
 }
 
-// Invitation returns what a link is for.
-func (l Link) Invitation(ctx context.Context) (Invitation, error) {
-	invitation, err := Call[Invitation](ctx, l.Client, "/auth/invitation", Token{l.Token})
-	if err == nil && invitation.Team != l.Team {
-		err = errors.New("the link is for another team than the server's; copy all of it, or ask for a new one")
-	}
-	return invitation, err
-}
-
-// Join offers a key for what the link invites. The seat works once someone has confirmed the key.
-func (l Link) Join(ctx context.Context, c approval.Change, key KeyFile) (*Seat, error) {
-	c.Key = key.Key
-	statement := approval.Joining(l.Team, c)
-	sig, err := key.Sign(statement)
-	if err != nil {
-		return nil, err
-	}
-	joined, err := Call[Joined](ctx, l.Client, "/auth/join", Join{Token: l.Token, Name: c.Person, Key: c.Key, Signature: &sig})
-	if err != nil {
-		return nil, err
-	}
-	seat := &Seat{Client: l.Client, Pin: approval.Pin{Team: l.Team}, Person: c.Person, Machine: c.Machine, Key: key}
-	if seat.Token = ""; c.Machine != "" { // a person keeps no token: their key is what signs them in
-		seat.Token = joined.Token
-	}
-	if l.Team == "" {
-		founded, err := approval.Roster{}.Extend(approval.Link{Change: c, Signature: sig})
-		seat.Pin = founded.Pin()
-		return seat, err
-	}
-	return seat, nil
-}
-
 // Session is a seat in use, with the roster as last checked.
 type Session struct {
 	Seat
@@ -119,17 +86,22 @@ type localFault struct{ error }
 
 // SignIn gives a person's session its token and its roster.
 func (s *Session) SignIn(ctx context.Context) error {
+	token, err := s.signIn(ctx)
+	if err != nil {
+		return err
+	}
+	s.Token = token
+	return s.Refresh(ctx)
+}
+
+func (s *Seat) signIn(ctx context.Context) (token string, _ error) {
 	nonce := rand.Text()
 	sig, err := s.Key.Sign(approval.SignIn(s.Pin.Team, s.Server, nonce))
 	if err != nil {
-		return err
+		return "", err
 	}
 	session, err := Call[Token](ctx, s.Client, "/auth/sign-in", SignIn{nonce, &sig})
-	if err != nil {
-		return err
-	}
-	s.Token = session.Token
-	return s.Refresh(ctx)
+	return session.Token, err
 }
 
 // Amend signs a change to the roster.

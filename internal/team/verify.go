@@ -1,10 +1,12 @@
 package team
 
 import (
+	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
+	"io"
 	"net/url"
 	"slices"
 	"strings"
@@ -33,46 +35,69 @@ const spentLife = 2 * MaxGrace
 // MaxGrace bounds a Verifier's Grace.
 const MaxGrace = 30 * 24 * time.Hour
 
-// Verify returns the two people who signed for an update, whose Repo it ignores, and spends their approval.
-func (v Verifier) Verify(ctx context.Context, u approval.Update, m *Memory) (first, second string, _ error) {
-	proof, err := Call[Proof](ctx, v.Link.Client, "/api/proof?"+url.Values{"ref": {u.Ref}, "new": {u.New}}.Encode(), nil)
-	if err != nil {
-		return "", "", err
-	}
+// Signed is an update, and the two people who signed for it.
+type Signed struct {
+	Ref    string `json:"ref"`
+	First  string `json:"first"`
+	Second string `json:"second"`
+}
+
+// Rejection is why a push is rejected.
+type Rejection struct {
+	Ref string
+	Err error
+}
+
+func (r Rejection) Error() string {
+	return fmt.Sprintf("the update to %s is rejected: %v", r.Ref, r.Err)
+}
+func (r Rejection) Unwrap() error { return r.Err }
+
+// Verify accepts all of one or more updates, whose Repo it ignores, and spends their approvals. Or it
+// returns a Rejection, and spends none. Either way, the roster that it saw stays pinned.
+func (v Verifier) Verify(ctx context.Context, m *Memory, updates ...approval.Update) ([]Signed, error) {
 	if m.Pin.Team != v.Link.Team {
 		m.Pin = approval.Pin{Team: v.Link.Team}
 	}
-	roster, err := Pinned(approval.Roster{}, proof.Roster, m.Pin)
+	roster, err := v.Link.Roster(ctx, approval.Roster{}, m.Pin)
 	if err != nil {
-		return "", "", Untrusted{err}
+		return nil, Rejection{updates[0].Ref, err}
 	}
 	m.Pin = roster.Pin()
+	spent := map[string]int64{}
+	for use, signed := range m.Spent {
+		if time.Since(time.Unix(signed, 0)) < spentLife {
+			spent[use] = signed
+		}
+	}
+	all := make([]Signed, len(updates))
+	for i, u := range updates {
+		if all[i], err = v.spend(ctx, roster, u, spent); err != nil {
+			return nil, Rejection{u.Ref, err}
+		}
+	}
+	m.Spent = spent
+	return all, nil
+}
 
-	now, nearest := time.Now(), error(nil)
-	for _, a := range proof.Approvals {
+func (v Verifier) spend(ctx context.Context, roster approval.Roster, u approval.Update, spent map[string]int64) (Signed, error) {
+	approvals, nearest := Call[[]approval.Approval](ctx, v.Link.Client, "/api/approvals?"+url.Values{"ref": {u.Ref}, "new": {u.New}}.Encode(), nil)
+	if nearest != nil {
+		return Signed{}, nearest
+	}
+	for _, a := range approvals {
 		use := a.Request.Machine + " " + a.Request.ID + " " + u.Ref
-		first, second, err := roster.Check(a, now, v.Grace)
-		if _, spent := m.Spent[use]; err == nil && spent {
+		first, second, err := roster.Check(a, time.Now(), v.Grace)
+		if _, used := spent[use]; err == nil && used {
 			err = errors.New("its approval was used already")
-		} else if err == nil {
-			err = v.covers(a, u)
 		}
-		if err == nil {
-			maps.DeleteFunc(m.Spent, func(_ string, signed int64) bool { return now.Sub(time.Unix(signed, 0)) > spentLife })
-			if m.Spent == nil {
-				m.Spent = map[string]int64{}
-			}
-			m.Spent[use] = a.Second.At
-			return first, second, nil
+		if err = cmp.Or(err, v.covers(a, u)); err == nil {
+			spent[use] = a.Second.At
+			return Signed{u.Ref, first, second}, nil
 		}
-		if nearest == nil { // the newest is the one that the pusher has in mind
-			nearest = err
-		}
+		nearest = cmp.Or(nearest, err) // the newest is the one that the pusher has in mind
 	}
-	if nearest == nil {
-		nearest = errors.New("two people haven't signed for it. Commit first, then push in a call of its own through the gate, or with `countersign exec -- git push`")
-	}
-	return "", "", nearest
+	return Signed{}, cmp.Or(nearest, errors.New("two people haven't signed for it. Push it through the gate, or with `countersign exec -- git push`, on a machine of the team's"))
 }
 
 func (v Verifier) covers(a approval.Approval, u approval.Update) error {
@@ -89,4 +114,43 @@ func (v Verifier) covers(a approval.Approval, u approval.Update) error {
 		}
 	}
 	return err
+}
+
+// ReadUpdates reads what git gives a pre-receive hook. None is an error, since a hook that lost its
+// input would accept everything.
+func ReadUpdates(in io.Reader) (updates []approval.Update, _ error) {
+	lines := bufio.NewScanner(in)
+	for lines.Scan() {
+		line := strings.Trim(lines.Text(), " \t\r")
+		if line == "" {
+			continue
+		}
+		u, err := ParseUpdate(strings.SplitN(line, " ", 3))
+		if err != nil {
+			return nil, err
+		}
+		updates = append(updates, u)
+	}
+	if err := lines.Err(); err != nil || len(updates) > 0 {
+		return updates, err
+	}
+	return nil, errors.New("there is no update to check: give OLD NEW REF, as arguments or on standard input")
+}
+
+// ParseUpdate reads OLD, NEW and REF.
+func ParseUpdate(words []string) (approval.Update, error) {
+	malformed := errors.New("an update is OLD NEW REF: two commits in full, and a ref such as refs/heads/main")
+	if len(words) != 3 || !strings.HasPrefix(words[2], "refs/") {
+		return approval.Update{}, malformed
+	}
+	var commits [2]string
+	for i, id := range words[:2] {
+		if id = strings.ToLower(id); len(id) != 40 && len(id) != 64 || strings.Trim(id, "0123456789abcdef") != "" {
+			return approval.Update{}, malformed
+		}
+		if strings.Trim(id, "0") != "" {
+			commits[i] = id
+		}
+	}
+	return approval.Update{Ref: words[2], Old: commits[0], New: commits[1]}, nil
 }

@@ -43,7 +43,8 @@ func (q Queries) AddAnchor(ctx context.Context, machine string, a ledger.Anchor)
 	return q.exec(ctx, "INSERT INTO anchors VALUES ($1, $2, $3) ON CONFLICT DO NOTHING", machine, a.Seq, a.Hash)
 }
 
-// Anchors returns every head that a machine has sent.
-func (q Queries) Anchors(ctx context.Context, machine string) ([]ledger.Anchor, error) {
-	return list(ctx, q, func(a *ledger.Anchor) []any { return []any{&a.Seq, &a.Hash} }, "SELECT seq, hash FROM anchors WHERE machine = $1 ORDER BY seq", machine)
+// Anchors returns a page of the heads that a machine has sent, after the first from.
+func (q Queries) Anchors(ctx context.Context, machine string, from int) ([]ledger.Anchor, error) {
+	return list(ctx, q, func(a *ledger.Anchor) []any { return []any{&a.Seq, &a.Hash} },
+		"SELECT seq, hash FROM anchors WHERE machine = $1 ORDER BY seq, hash LIMIT $2 OFFSET $3", machine, team.AnchorPage, from)
 }

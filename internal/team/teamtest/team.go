@@ -51,28 +51,20 @@ func (t *Team) must(err error) {
 // Invite returns a link for a change.
 func (t *Team) Invite(by *team.Session, c approval.Change) string {
 	t.Helper()
-	issued, err := team.Call[team.Issued](t.Context(), by.Client, "/api/invitations", c)
+	link, err := by.Invite(t.Context(), c)
 	t.must(err)
-	return issued.Link
+	return link.String()
 }
 
 // Offer takes up a link with a key, and keeps the seat in the state folder dir.
 func (t *Team) Offer(text, dir string, key team.KeyFile) *team.Session {
 	t.Helper()
-	link := Must(team.ParseLink(text))
-	invitation, err := link.Invitation(t.Context())
+	c, err := Must(team.ParseLink(text)).Enrol(t.Context(), dir, "admin", &key)
 	t.must(err)
-	c, file := invitation.Change, team.PersonFile(dir)
-	if c.Person == "" {
-		c.Person = "admin"
-	} else if c.Machine != "" {
-		file = team.MachineFile(dir)
+	if c.Machine != "" {
+		return Must(team.Open(team.MachineFile(dir)))
 	}
-	t.must(file.Update(func(seat **team.Seat) error {
-		*seat, err = link.Join(t.Context(), c, key)
-		return err
-	}))
-	return Must(team.Open(file))
+	return Must(team.Open(team.PersonFile(dir)))
 }
 
 // Add invites, offers and confirms a new key. A person's session is signed in.

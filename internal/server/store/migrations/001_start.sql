@@ -36,6 +36,7 @@ CREATE TABLE records (request TEXT PRIMARY KEY REFERENCES requests, record TEXT 
 
 CREATE TABLE updates (request TEXT NOT NULL REFERENCES requests, ref TEXT NOT NULL, new_commit TEXT NOT NULL);
 CREATE INDEX updates_by_commit ON updates (new_commit, ref);
+CREATE INDEX updates_by_request ON updates (request);
 
 -- Its key is what keeps a request from being decided twice. No row is ever changed or deleted.
 CREATE TABLE decisions (
