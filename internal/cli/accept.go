@@ -3,8 +3,8 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -30,31 +30,27 @@ func accept(dir string) error {
 	if err != nil {
 		return err
 	}
-	files := p.config.Files
-	if len(files) == 0 || filepath.Base(files[len(files)-1]) != config.ProjectFile {
+	if !slices.ContainsFunc(p.config.Files, func(file string) bool { return filepath.Base(file) == config.ProjectFile }) {
 		return exitError{1, fmt.Errorf("this project has no %s; run this in one that has", config.ProjectFile)}
 	}
-	file := files[len(files)-1]
-	text, err := os.ReadFile(file) // what is shown is what is accepted, whatever the file becomes meanwhile
-	if err != nil {
-		return err
+	if len(p.config.Unaccepted) == 0 {
+		fmt.Println("All of this project's config is in force already: there is nothing to accept.")
 	}
-	fmt.Println(safe.Line(file))
-	for line := range strings.Lines(strings.TrimPrefix(string(text), "\ufeff")) {
-		fmt.Println("  |", safe.Text(strings.TrimRight(line, "\r\n")))
+	for _, proposal := range p.config.Unaccepted { // what is shown is what is accepted, whatever the file becomes meanwhile
+		fmt.Println(safe.Line(proposal.File))
+		for line := range strings.Lines(string(proposal.Text)) {
+			fmt.Println("  |", safe.Text(strings.TrimRight(line, "\r\n")))
+		}
+		switch {
+		case !atTerminal():
+			return exitError{1, errors.New("not accepted: a person runs this in a terminal of their own, outside the agent and with no pipe")}
+		case !confirm("This file loosens the gate for this project. Accept it?"):
+			return exitError{1, errors.New("not accepted, so only what tightens the gate is in force")}
+		}
+		if err := proposal.Accept(); err != nil {
+			return err
+		}
+		fmt.Println("Accepted, until the file changes.")
 	}
-	switch {
-	case !p.config.Unaccepted:
-		fmt.Println("All of it is in force already: there is nothing to accept.")
-		return nil
-	case !atTerminal():
-		return exitError{1, errors.New("not accepted: a person runs this in a terminal of their own, outside the agent and with no pipe")}
-	case !confirm("This file loosens the gate for this project. Accept it?"):
-		return exitError{1, errors.New("not accepted, so only what tightens the gate is in force")}
-	}
-	if err := config.Accept(filepath.Dir(file), text); err != nil {
-		return err
-	}
-	fmt.Println("Accepted, until the file changes.")
 	return nil
 }

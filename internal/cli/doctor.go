@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -128,14 +127,14 @@ func (d *diagnosis) checkConfig(dir string) {
 		d.add(agent.Broken, "watch-only", "watch-only mode is on, so nothing is blocked",
 			"run `countersign init`, or remove gate.watch from "+strings.Join(c.Files, " or "))
 	}
-	if c.Unaccepted {
-		d.add(agent.Warning, "config", config.ProjectFile+" would loosen the gate, and that part is ignored until it is accepted", "read it with `countersign accept`")
+	for _, proposal := range c.Unaccepted {
+		d.add(agent.Warning, "config", proposal.File+" would loosen the gate, and that part is ignored until it is accepted", "read it with `countersign accept`")
 	}
-	for _, reason := range slices.Sorted(maps.Keys(c.Gate.Tiers)) {
-		tiers, now, usual := strings.Fields(logTiers), c.Gate.Tiers[reason], config.Tier(nil, reason)
-		if slices.Index(tiers, now) < slices.Index(tiers, usual) {
-			d.add(agent.Warning, "tiers", fmt.Sprintf("gate.tiers.%s is lowered from %s to %s", reason, usual, now), "")
-		}
+	for _, stray := range config.Strays(p.boundary.Root) {
+		d.add(agent.Warning, "config", stray+" is not read, so nothing in it is in force", "a project's config is "+config.ProjectFile+", and yours is "+config.UserFile())
+	}
+	for _, reason := range config.Lowered(c.Gate.Tiers) {
+		d.add(agent.Warning, "tiers", fmt.Sprintf("gate.tiers.%s is lowered from %s to %s", reason, config.Tier(nil, reason), c.Gate.Tiers[reason]), "")
 	}
 	failed, err := alert.Failures(config.StateDir(), c.Alerts)
 	if err != nil {

@@ -22,12 +22,12 @@ func raiseAlert(e ledger.Entry) {
 	if !ok {
 		return
 	}
-	alerts, _ := config.Alerts() // a broken config is reported by the call that it blocks
-	if len(alerts) == 0 {
+	c, err := config.User() // a project's broken file can't silence it, and the user's is reported by the call that it blocks
+	if err != nil || len(c.Alerts) == 0 {
 		return
 	}
 	if err := startAlert(event); err != nil {
-		for _, a := range alerts {
+		for _, a := range c.Alerts {
 			alert.Note(config.StateDir(), a, err)
 		}
 	}
@@ -62,8 +62,10 @@ func alertCommand() *cobra.Command {
 			if json.Unmarshal([]byte(os.Getenv(alertVariable)), &event) != nil {
 				return errors.New("the gate starts this command by itself; to set up alerts, add [[alert]] to " + config.UserFile())
 			}
-			alerts, err := config.Alerts()
-			alert.Deliver(config.StateDir(), alerts, event)
+			c, err := config.User()
+			if err == nil {
+				alert.Deliver(config.StateDir(), c.Alerts, event)
+			}
 			return err
 		},
 	}

@@ -2,7 +2,6 @@ package config
 
 import (
 	"errors"
-	"fmt"
 	"net/url"
 )
 
@@ -13,21 +12,9 @@ type Alert struct {
 	Secret  string `toml:"secret"` // signs what the webhook is sent
 }
 
-// Alerts returns the user's alerts. No project's file is read, so a broken one can't silence them.
-func Alerts() ([]Alert, error) {
-	c, _, err := read(UserFile())
-	if err != nil {
-		return nil, err
-	}
-	return c.Alerts, nil
-}
-
 // validateAlerts quotes no webhook, since its address is often its only credential.
-func (c *Config) validateAlerts(file string) error {
-	if len(c.Alerts) > 0 && file != UserFile() {
-		return fmt.Errorf("a project can't set alerts; move [[alert]] to %s", UserFile())
-	}
-	for _, a := range c.Alerts {
+func validateAlerts(alerts []Alert) error {
+	for _, a := range alerts {
 		switch u, err := url.Parse(a.Webhook); {
 		case (a.Command == "") == (a.Webhook == ""):
 			return errors.New("each [[alert]] needs either a command or a webhook")

@@ -7,17 +7,19 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
 
 	"countersign/internal/boundary"
 	"countersign/internal/effect"
+	"countersign/internal/git"
+	"countersign/internal/safe"
+	"countersign/internal/textfile"
 )
 
 const (
@@ -39,8 +41,8 @@ type Config struct {
 	Alerts   []Alert           `toml:"alert"`
 
 	Files []string `toml:"-"` // the files that were read
-	// Unaccepted means that the project's file would loosen the gate, and the user hasn't accepted it.
-	Unaccepted bool `toml:"-"`
+	// Unaccepted are the project's files that would loosen the gate, and that the user hasn't accepted.
+	Unaccepted []Proposal `toml:"-"`
 }
 
 // Region is a sequence of effects that a user wants check to rule out.
@@ -58,13 +60,21 @@ type Gate struct {
 	Tiers    map[string]string `toml:"tiers"`
 }
 
+// Run is how a run is confined. Only the user's file has it, since a run can write the project's.
+type Run struct {
+	Writable    []string `toml:"writable"`     // more folders that it may write, or sockets that it may use
+	ClosedPorts []uint16 `toml:"closed_ports"` // more ports of this machine's loopback that it can't reach
+}
+
 // Duration is a length of time, written as "90s" or "5m".
 type Duration struct{ time.Duration }
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (d *Duration) UnmarshalText(text []byte) (err error) {
-	d.Duration, err = time.ParseDuration(string(text))
-	return err
+	if d.Duration, err = time.ParseDuration(string(text)); err != nil || d.Duration <= 0 {
+		return fmt.Errorf(`%.40q is not a length of time such as "90s" or "5m"`, text)
+	}
+	return nil
 }
 
 // Home returns the user's home folder.
@@ -74,137 +84,100 @@ func Home() string {
 }
 
 // UserFile returns the path of the user's config.
-func UserFile() string {
-	return filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(Home(), ".config")), "countersign", "config.toml")
-}
+func UserFile() string { return filepath.Join(folder("XDG_CONFIG_HOME", ".config"), "config.toml") }
 
 // StateDir returns the folder of the ledger and of all else that the gate keeps. It may not exist yet.
-func StateDir() string {
-	return filepath.Join(cmp.Or(os.Getenv("XDG_STATE_HOME"), filepath.Join(Home(), ".local", "state")), "countersign")
+func StateDir() string { return folder("XDG_STATE_HOME", ".local/state") }
+
+// folder ignores a relative path, as the XDG standard says to: it would lead into the project.
+func folder(variable, usual string) string {
+	base := os.Getenv(variable)
+	if !filepath.IsAbs(base) {
+		base = filepath.Join(Home(), usual)
+	}
+	return filepath.Join(base, "countersign")
 }
 
-// Load reads the config for the project at root. What in the project's file would loosen the gate
-// counts only if trusted is set, or the user has accepted that version of the file.
-func Load(root string, trusted bool) (*Config, error) {
+// User returns the user's config alone.
+func User() (*Config, error) {
 	c, _, err := read(UserFile())
+	return c, err
+}
+
+// Load reads the config for work in dir: the user's file, then that at the top of dir's repository,
+// then dir's own. What in a project's file would loosen the gate counts only once the user has
+// accepted that version of it, unless trusted is set, as it is for a check.
+func Load(dir string, trusted bool) (*Config, error) {
+	c, err := User()
 	if err != nil {
 		return nil, err
 	}
-	project, text, err := read(filepath.Join(root, ProjectFile))
-	if err != nil || text == nil {
-		return c, err
+	folders := []string{dir}
+	if top := git.Root(dir); top != dir && top != filepath.Dir(top) && top != boundary.RealPath(Home()) {
+		folders = []string{top, dir}
 	}
-	c.tighten(project)
-	if project.loosens(c) {
-		if c.Unaccepted = !accepted(root, text); trusted || !c.Unaccepted {
-			c.loosen(project)
+	for _, folder := range folders {
+		file := filepath.Join(folder, ProjectFile)
+		project, text, err := read(file)
+		if err != nil {
+			return nil, err
 		}
+		c.lay(project, Proposal{file, text}, trusted)
+	}
+	if !trusted { // these hold the answers to held calls, a team's keys and the alerts' secrets
+		c.Boundary.Secrets = append(c.Boundary.Secrets, boundary.RealPath(StateDir()), boundary.RealPath(UserFile()))
 	}
 	return c, nil
 }
 
-// read returns an empty Config for a file that isn't there.
-func read(file string) (*Config, []byte, error) {
-	c := &Config{}
-	info, err := os.Stat(file)
-	if errors.Is(err, fs.ErrNotExist) {
-		return c, nil, nil
-	}
-	if err == nil && (!info.Mode().IsRegular() || info.Size() > maxSize) {
-		return nil, nil, fmt.Errorf("%s is not a plain file of at most 1 MB; replace or remove it", file)
-	}
-	text, err := os.ReadFile(file)
-	if err != nil {
-		return nil, nil, fmt.Errorf("%w; make it readable, or remove it", err)
-	}
-	if slices.Contains(text, 0) {
-		return nil, nil, fmt.Errorf("%s is UTF-16, or is not text; save it as UTF-8", file)
-	}
-	err = toml.NewDecoder(bytes.NewReader(bytes.TrimPrefix(text, []byte("\ufeff")))).DisallowUnknownFields().Decode(c)
-	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
-		line, _ := unknown.Errors[0].Position()
-		return nil, nil, fmt.Errorf("%s:%d: there is no setting %s; correct or remove it", file, line, strings.Join(unknown.Errors[0].Key(), "."))
-	}
-	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
-		line, _ := bad.Position()
-		return nil, nil, fmt.Errorf("%s:%d: %w; correct that line", file, line, err)
-	}
-	if err = cmp.Or(err, c.validate(), c.validateAlerts(file)); err != nil {
-		return nil, nil, fmt.Errorf("%s: %w", file, err)
-	}
-	c.Files = []string{file}
-	return c, text, nil
-}
-
-func (c *Config) validate() error {
-	if c.Version > version {
-		return fmt.Errorf("this is version %d of the format, and this program reads %d; upgrade countersign", c.Version, version)
-	}
-	c.Boundary.Visibility = strings.ToLower(c.Boundary.Visibility)
-	if !slices.Contains([]string{"", "public", "private"}, c.Boundary.Visibility) {
-		return errors.New(`boundary.visibility must be "public" or "private"`)
-	}
-	c.Boundary.Hosts = boundary.ParseHosts(strings.Join(c.Boundary.Hosts, "\n"))
-	for _, r := range c.Regions {
-		if r.Name == "" || len(r.Steps) == 0 {
-			return errors.New("each [[region]] needs a name and steps")
-		}
-		for _, step := range r.Steps {
-			if kind, _, _ := strings.Cut(step, " "); !slices.Contains(regionKinds, effect.Kind(kind)) {
-				return fmt.Errorf("region %s: a step starts with one of %v, not %q", r.Name, regionKinds, kind)
+// Strays returns the files that look as if they were meant to be the user's config, or that of the project at root.
+func Strays(root string) (strays []string) {
+	user := strings.TrimSuffix(UserFile(), ".toml")
+	for _, stem := range []string{root + "/.countersign", root + "/countersign", user, filepath.Dir(user), Home() + "/.countersign"} {
+		for _, end := range []string{".toml", ".toml.txt", ".yaml", ".yml", ".json"} {
+			file := filepath.Clean(stem + end)
+			if _, err := os.Lstat(file); err == nil && file != UserFile() && file != filepath.Join(root, ProjectFile) {
+				strays = append(strays, file)
 			}
 		}
 	}
-	return cmp.Or(validateTiers(c.Gate.Tiers), validateAccepted(c.Accepted), c.Validate())
+	return strays
 }
 
-var regionKinds = []effect.Kind{
-	effect.ReadUntrusted, effect.ReadSecret, effect.ReadSource, effect.Send, effect.Write, effect.Delete, effect.RunCode,
-	effect.Commit, effect.Push, effect.Discard, effect.Change, effect.Irreversible, effect.ChangePolicy,
-}
-
-// tighten takes all from a project's file that can only make the gate stricter. Catalog entries are
-// among that, since they add effects and remove none that the gate holds.
-func (c *Config) tighten(p *Config) {
-	c.Files = append(c.Files, p.Files...)
-	c.Programs, c.Servers, c.Payloads = append(c.Programs, p.Programs...), append(c.Servers, p.Servers...), append(c.Payloads, p.Payloads...)
-	c.Regions, c.Accepted = append(c.Regions, p.Regions...), append(c.Accepted, p.Accepted...) // only check reads these
-	b := &c.Boundary
-	b.Secrets, b.Production, b.Branches = append(b.Secrets, p.Boundary.Secrets...), append(b.Production, p.Boundary.Production...), append(b.Branches, p.Boundary.Branches...)
-	b.Inert, b.Infrastructure = append(b.Inert, p.Boundary.Inert...), append(b.Infrastructure, p.Boundary.Infrastructure...)
-	if p.Boundary.Visibility == "public" {
-		b.Visibility = "public"
-	}
-	if c.Labels == nil {
-		c.Labels = map[string]string{}
-	}
-	for name, does := range p.Labels {
-		c.Labels[name] += ";" + does
-	}
-	if c.Gate.Tiers == nil {
-		c.Gate.Tiers = map[string]string{}
-	}
-	for name, tier := range p.Gate.Tiers {
-		if rank(tier) > rank(Tier(c.Gate.Tiers, name)) {
-			c.Gate.Tiers[name] = tier
+// read returns an empty Config for a file that isn't there.
+func read(file string) (*Config, []byte, error) {
+	text, err := textfile.Read(file, maxSize)
+	if errors.Is(err, fs.ErrNotExist) {
+		if _, err := os.Lstat(file); err == nil {
+			return nil, nil, fmt.Errorf("%s is a link to a file that doesn't exist; mend or remove it", file)
 		}
+		return &Config{}, nil, nil
+	} else if err != nil {
+		return nil, nil, fmt.Errorf("%w; mend or remove it", err)
 	}
+	c, err := parse(file, text)
+	return c, text, err
 }
 
-// loosens reports whether c holds anything that tighten left out of merged.
-func (c *Config) loosens(merged *Config) bool {
-	for name, tier := range c.Gate.Tiers {
-		if tier != Tier(merged.Gate.Tiers, name) {
-			return true
-		}
+func parse(file string, text []byte) (*Config, error) {
+	c := &Config{Files: []string{file}}
+	err := toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(c)
+	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
+		line, _ := unknown.Errors[0].Position()
+		return nil, fmt.Errorf("%s:%d: there is no setting %s; correct or remove it", file, line, safe.Line(strings.Join(unknown.Errors[0].Key(), ".")))
 	}
-	return len(c.Boundary.Hosts) > 0 || c.Boundary.Visibility == "private" || c.Gate.Watch || c.Gate.ProxyLog != "" || c.Gate.Wait.Duration != 0
-}
-
-func (c *Config) loosen(p *Config) {
-	c.Boundary.Hosts = append(c.Boundary.Hosts, p.Boundary.Hosts...)
-	c.Boundary.Visibility = cmp.Or(p.Boundary.Visibility, c.Boundary.Visibility)
-	c.Gate.Watch = c.Gate.Watch || p.Gate.Watch
-	c.Gate.Wait, c.Gate.ProxyLog = cmp.Or(p.Gate.Wait, c.Gate.Wait), cmp.Or(p.Gate.ProxyLog, c.Gate.ProxyLog)
-	maps.Copy(c.Gate.Tiers, p.Gate.Tiers)
+	if err != nil && (bytes.IndexByte(text, 0) >= 0 || !utf8.Valid(text)) {
+		return nil, fmt.Errorf("%s is in an encoding that it doesn't name; save it as UTF-8", file)
+	}
+	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, _ := bad.Position()
+		return nil, fmt.Errorf("%s:%d: %s; correct that line", file, line, safe.Line(strings.TrimPrefix(err.Error(), "toml: ")))
+	}
+	if err == nil {
+		err = c.validate(file == UserFile())
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %s", file, safe.Line(err.Error()))
+	}
+	return c, nil
 }

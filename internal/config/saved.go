@@ -1,7 +1,6 @@
 package config
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -12,6 +11,7 @@ import (
 
 	"countersign/internal/boundary"
 	"countersign/internal/jsonedit"
+	"countersign/internal/textfile"
 )
 
 const savedVersion = 1
@@ -33,12 +33,12 @@ func SavedFile(root string) string {
 func ReadSaved(root string) (Saved, error) {
 	var s Saved
 	file := SavedFile(root)
-	text, err := os.ReadFile(file)
+	text, err := textfile.Read(file, maxSize)
 	if errors.Is(err, fs.ErrNotExist) {
 		return s, nil
 	}
 	if err == nil {
-		err = json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &s)
+		err = json.Unmarshal(text, &s)
 	}
 	switch {
 	case s.Version > savedVersion:
@@ -72,7 +72,7 @@ func (s Saved) Replace(root string, conclusions []boundary.Conclusion) error {
 	switch {
 	case err != nil:
 		return err
-	case len(text) > maxSize:
+	case len(text) >= maxSize:
 		return errors.New("the boundary is over 1 MB, which would slow every call; name its folders under [boundary] in the config instead")
 	}
 	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {

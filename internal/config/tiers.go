@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// tierNames are in order of cost.
-var tierNames = []string{"pass", "sign", "cosign", "forbid"}
+// TierNames are in order of cost.
+var TierNames = []string{"pass", "sign", "cosign", "forbid"}
 
 // defaultTiers lists, for each tier, the reasons for holding a call that get it unless a user says otherwise.
 var defaultTiers = []string{
@@ -24,13 +24,18 @@ func Tier(tiers map[string]string, reason string) string {
 	}
 	for i, reasons := range defaultTiers {
 		if slices.Contains(strings.Fields(reasons), reason) {
-			return tierNames[i]
+			return TierNames[i]
 		}
 	}
 	return "forbid"
 }
 
-func rank(tier string) int { return slices.Index(tierNames, tier) }
+func rank(tier string) int { return slices.Index(TierNames, tier) }
+
+// Lowered returns the reasons whose tiers are below their defaults, in order.
+func Lowered(tiers map[string]string) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(tiers)), func(reason string) bool { return rank(tiers[reason]) >= rank(Tier(nil, reason)) })
+}
 
 func validateTiers(tiers map[string]string) error {
 	for _, reason := range slices.Sorted(maps.Keys(tiers)) {
@@ -38,7 +43,7 @@ func validateTiers(tiers map[string]string) error {
 			return fmt.Errorf("gate.tiers has no %q; use one of: %s", reason, strings.Join(defaultTiers, " "))
 		}
 		if tiers[reason] = strings.ToLower(tiers[reason]); rank(tiers[reason]) < 0 {
-			return fmt.Errorf("gate.tiers.%s must be one of: %s", reason, strings.Join(tierNames, " "))
+			return fmt.Errorf("gate.tiers.%s must be one of: %s", reason, strings.Join(TierNames, " "))
 		}
 	}
 	return nil
