@@ -8,6 +8,8 @@ import (
 	"os"
 	"strings"
 	"syscall"
+
+	"countersign/internal/textfile"
 )
 
 // MaxSettings is far above any file of settings that a person keeps.
@@ -32,6 +34,14 @@ func ReadRegular(name string, limit int64) ([]byte, error) {
 	buf := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
 	_, err = buf.ReadFrom(io.LimitReader(f, limit))
 	return bytes.TrimPrefix(buf.Bytes(), []byte("\ufeff")), err
+}
+
+// UTF8 returns the text of a file of settings, which an agent reads in that encoding alone.
+func UTF8(raw []byte) ([]byte, error) {
+	if bytes.IndexByte(raw, 0) >= 0 {
+		return nil, errors.New("it is UTF-16 or not text, which the agent can't read; save it as UTF-8")
+	}
+	return textfile.Decode(raw), nil
 }
 
 // Absent reports whether an error only says that there is no such file.
@@ -69,7 +79,7 @@ func Steers(name string) bool {
 
 // CheckEnvFile reports the variables in a .env file that steer a hook, or that more names.
 func (w *Wiring) CheckEnvFile(file string, more func(name string) bool) {
-	text, _ := ReadRegular(file, MaxSettings) // the agent can't load it either
+	text, _ := textfile.Read(file, MaxSettings) // the agent can't load it either
 	for line := range strings.Lines(string(text)) {
 		name, _, ok := strings.Cut(strings.TrimPrefix(strings.TrimSpace(line), "export "), "=")
 		if name = strings.TrimSpace(name); ok && (Steers(name) || more(name)) {

@@ -69,9 +69,12 @@ func ParsePayload(data []byte) (*Payload, error) {
 	if len(data) > MaxPayload {
 		return &Payload{}, errors.New("the call is over 16 MB; split it into smaller ones")
 	}
-	var all Object
-	if err := json.Unmarshal(data, &all); err != nil {
-		return &Payload{}, NotACall(err.Error())
+	all, err := ParseObject(data)
+	if err == nil {
+		err = all.Strings("the hook", "hook_event_name", "session_id", "cwd", "tool_name")
+	}
+	if err != nil {
+		return &Payload{}, NotACall(fmt.Sprintf("%.200v", err))
 	}
 	return &Payload{all.Text("hook_event_name"), all.Text("session_id"), all.Text("cwd"), all.Text("tool_name"), all["tool_input"], all}, nil
 }
@@ -83,11 +86,11 @@ func NotACall(why string) error {
 
 // Params returns the tool's parameters, if the payload is a whole call for that event.
 func (p *Payload) Params(event string) (Object, error) {
-	var params Object
 	if p.Event != event && p.Event != "" {
 		return nil, NotACall(fmt.Sprintf("it is for the event %.40q", p.Event))
 	}
-	if p.Tool == "" || json.Unmarshal(p.Input, &params) != nil || params == nil {
+	params, err := ParseObject(p.Input)
+	if p.Tool == "" || err != nil {
 		return nil, NotACall("it lacks tool_name or tool_input")
 	}
 	return params, nil
@@ -98,30 +101,4 @@ func ShellPayload(event, tool, dir, command string) []byte {
 	call, _ := json.Marshal(map[string]string{"command": command}) // strings always have a JSON form
 	payload, _ := json.Marshal(Payload{Event: event, Run: "doctor", Dir: dir, Tool: tool, Input: call})
 	return payload
-}
-
-// Object is a JSON object whose keys must match exactly, as they do for an agent: decoding into a
-// struct would let "Command" stand in for "command". A value of the wrong type reads as zero.
-type Object map[string]json.RawMessage
-
-// Get returns the value of key as a T.
-func Get[T any](o Object, key string) (value T) {
-	if raw := o[key]; raw != nil {
-		_ = json.Unmarshal(raw, &value)
-	}
-	return value
-}
-
-// Text returns a string.
-func (o Object) Text(key string) string { return Get[string](o, key) }
-
-// Object returns an object.
-func (o Object) Object(key string) Object { return Get[Object](o, key) }
-
-// Need returns a string that says what a call of tool does, and fails if there is none.
-func (o Object) Need(tool, key string) (string, error) {
-	if raw := o[key]; len(raw) == 0 || raw[0] != '"' {
-		return "", fmt.Errorf("the input of %s needs a string %q", tool, key)
-	}
-	return o.Text(key), nil
 }

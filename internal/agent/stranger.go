@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -41,7 +42,7 @@ func (Stranger) Call(p *Payload, dir, _ string) (effect.Call, error) {
 	for key := range strings.FieldsSeq("tool_input toolInput tool_args toolArgs") {
 		if p.All[key] != nil {
 			if params = p.All.Object(key); params == nil {
-				_ = json.Unmarshal([]byte(p.All.Text(key)), &params) // it may be JSON in a string
+				params, _ = ParseObject([]byte(p.All.Text(key))) // it may be JSON in a string
 			}
 			break
 		}
@@ -63,29 +64,27 @@ func Guess(tool string, params Object, dir string) effect.Call {
 		return value
 	}
 	named := func(words string) bool {
-		for word := range strings.FieldsSeq(words) {
-			if strings.Contains(strings.ToLower(tool), word) {
-				return true
-			}
-		}
-		return false
+		return slices.ContainsFunc(strings.Fields(words), func(word string) bool { return strings.Contains(strings.ToLower(tool), word) })
 	}
 	var parts []effect.Call
-	command := first("command cmd")
-	for _, word := range Get[[]string](params, "command") {
-		command += shell.Quote(word) + " "
+	for key := range strings.FieldsSeq("command cmd") {
+		if words := params.words(key); len(words) > 0 {
+			if !params.isText(key) && shell.Known(words[0]) {
+				for i, word := range words {
+					words[i] = shell.Quote(word)
+				}
+			}
+			parts = append(parts, effect.Call{Action: effect.Shell, Command: strings.Join(words, " "), Dir: Resolve(dir, first("cwd workdir working_directory"))})
+		}
 	}
-	if command != "" {
-		parts = append(parts, effect.Call{Action: effect.Shell, Command: command, Dir: Resolve(dir, first("cwd workdir working_directory"))})
-	}
-	if file := first("file_path filePath path"); file != "" {
+	for _, file := range params.words("file_path", "filePath", "path") {
 		part := effect.Call{Action: effect.WriteFile, Path: Resolve(dir, file), Content: first("content contents file_text new_string new_str")}
 		if named("read view get grep glob search list") && !named("write edit replace create delete") {
 			part = effect.Call{Action: effect.ReadFile, Path: part.Path}
 		}
 		parts = append(parts, part)
 	}
-	if url := first("url"); url != "" {
+	for _, url := range params.words("url") {
 		parts = append(parts, effect.Call{Action: effect.Fetch, URL: url})
 	}
 	if len(parts) == 0 {
@@ -93,6 +92,20 @@ func Guess(tool string, params Object, dir string) effect.Call {
 		return effect.Call{Action: effect.Foreign, Dir: dir, Tool: tool, Args: args}
 	}
 	return Several(dir, parts)
+}
+
+// words returns the values of keys, each a string or a list of them. One of another form is shell.Any.
+func (o Object) words(keys ...string) (words []string) {
+	for _, key := range keys {
+		var list []string
+		if text := o.Text(key); text != "" {
+			list = []string{text}
+		} else if o[key] != nil && !o.isText(key) && json.Unmarshal(o[key], &list) != nil {
+			list = []string{shell.Any}
+		}
+		words = append(words, list...)
+	}
+	return words
 }
 
 // Resolve returns the absolute path of a name that is given in dir.

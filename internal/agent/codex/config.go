@@ -1,7 +1,6 @@
 package codex
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -16,6 +15,7 @@ import (
 	"countersign/internal/boundary"
 	"countersign/internal/effect"
 	"countersign/internal/git"
+	"countersign/internal/textfile"
 )
 
 // config is what one config.toml says that bears on the gate.
@@ -58,16 +58,20 @@ func (c config) managed() bool {
 func off(setting *bool) bool { return setting != nil && !*setting }
 
 func parseConfig(text []byte) (c config, _ error) {
-	err := toml.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &c)
+	text, err := agent.UTF8(text)
+	if err != nil {
+		return c, err
+	}
+	err = toml.Unmarshal(text, &c)
 	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := bad.Position()
-		err = fmt.Errorf("line %d: %w", line, err)
+		err = fmt.Errorf("line %d: %w; mend that line", line, err)
 	}
 	return c, err
 }
 
 func readConfig(file string) config {
-	text, err := agent.ReadRegular(file, agent.MaxSettings)
+	text, err := textfile.ReadBytes(file, agent.MaxSettings)
 	c, bad := parseConfig(text)
 	if c.file = file; !agent.Absent(err) {
 		c.err = cmp.Or(err, bad)

@@ -91,7 +91,7 @@ func (Agent) Files(self string) []agent.File {
 func addWiring(text []byte, self string) ([]byte, error) {
 	c, err := parseConfig(text)
 	if err != nil {
-		return nil, fmt.Errorf("%w; mend that line", err)
+		return nil, err
 	}
 	if w := c.wiring(self); w.Hook == hookCommand(self) && len(w.Findings) == 1 {
 		return text, nil
@@ -117,8 +117,8 @@ func addWiring(text []byte, self string) ([]byte, error) {
 	at := len(bytes.TrimRight(text, "\r\n"))
 	text = slices.Concat(text[:at], []byte(newline+strings.Join(lines, newline)), text[at:])
 	if _, err := parseConfig(text); err != nil {
-		return nil, fmt.Errorf("the gate's tables don't fit in it (%w); write hooks and mcp_servers as [tables], not inline, "+
-			"and call no other server %s", err, dialogServer)
+		return nil, fmt.Errorf("the gate's tables don't fit in it; write hooks and mcp_servers as [tables], not inline, "+
+			"and call no other server %s", dialogServer)
 	}
 	return text, nil
 }
@@ -129,7 +129,7 @@ func removeWiring(text []byte) ([]byte, error) {
 	}
 	text = removeTables(text, `\[[^\r\n]*\]`+mark)
 	if _, err := parseConfig(text); err != nil {
-		return nil, fmt.Errorf("without the gate's tables it isn't valid (%w); mend that line", err)
+		return nil, fmt.Errorf("without the gate's tables it isn't valid: %w", err)
 	}
 	return text, nil
 }

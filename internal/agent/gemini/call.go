@@ -2,6 +2,7 @@ package gemini
 
 import (
 	"cmp"
+	"fmt"
 	"io/fs"
 	"net/url"
 	"os"
@@ -24,7 +25,7 @@ func (Agent) Call(p *agent.Payload, dir, _ string) (effect.Call, error) {
 	if err != nil {
 		return effect.Call{}, err
 	}
-	if mcp := p.All.Object("mcp_context"); mcp != nil {
+	if mcp := p.All.Object("mcp_context"); mcp.Text("tool_name") != "" {
 		launch := append([]string{cmp.Or(mcp.Text("url"), mcp.Text("command"))}, agent.Get[[]string](mcp, "args")...)
 		server := effect.Server{Name: mcp.Text("server_name"), Launch: strings.Join(launch, " ")}
 		return effect.Call{Action: effect.MCP, Dir: dir, Server: server, Tool: mcp.Text("tool_name"), Args: p.Input}, nil
@@ -71,11 +72,13 @@ func (Agent) Call(p *agent.Payload, dir, _ string) (effect.Call, error) {
 		}
 	case "google_web_search":
 		parts = []effect.Call{{Action: effect.Search}}
+	default:
+		return agent.Guess(p.Tool, params, dir), nil
 	}
 	if len(parts) == 0 {
-		return agent.Guess(p.Tool, params, dir), err
+		return effect.Call{}, fmt.Errorf("the input of %s names no file or URL", p.Tool)
 	}
-	return agent.Several(dir, parts), err
+	return agent.Several(dir, parts), cmp.Or(err, params.Strings(p.Tool, "dir_path", "content", "new_string", "old_string", "url", "prompt"))
 }
 
 func exists(file string) bool {

@@ -13,6 +13,7 @@ import (
 	"countersign/internal/boundary"
 	"countersign/internal/confine"
 	"countersign/internal/jsonedit"
+	"countersign/internal/textfile"
 )
 
 // The agent has no flag for settings, and takes a system file only from root. So a run has its own
@@ -21,7 +22,7 @@ import (
 // runSettings returns the user's settings as a run needs them, and whether they are so already.
 func runSettings(self string) (text []byte, same bool, _ error) {
 	file := userFolder() + "/settings.json"
-	old, err := agent.ReadRegular(file, agent.MaxSettings)
+	old, err := textfile.ReadBytes(file, agent.MaxSettings)
 	if err == nil || agent.Absent(err) {
 		text, _, err = addHook(old, jsonedit.Vacancy{}, self)
 	}

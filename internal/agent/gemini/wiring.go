@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path"
 	"slices"
@@ -18,11 +19,15 @@ import (
 	"countersign/internal/boundary"
 	"countersign/internal/glob"
 	"countersign/internal/jsonedit"
+	"countersign/internal/textfile"
 )
 
 const (
 	hookName = "countersign"
 	runInit  = "run `countersign init`"
+	// neverMS is the longest time-out that the agent can keep, some 24 days. It runs a call whose hook
+	// has timed out, as one that was suspended would, so only the hook itself may give up.
+	neverMS = math.MaxInt32
 )
 
 // hookCommand fails closed, although the agent has no setting for that. The agent reads a hook's
@@ -42,8 +47,8 @@ type handler struct {
 
 // parseSettings reads JSON that may have comments. No text is an empty object.
 func parseSettings(text []byte) (settings agent.Object, err error) {
-	if text = bytes.TrimPrefix(text, []byte("\ufeff")); len(bytes.TrimSpace(text)) == 0 {
-		return nil, nil
+	if text, err = agent.UTF8(text); err != nil || len(bytes.TrimSpace(text)) == 0 {
+		return nil, err
 	}
 	if text, err = hujson.Standardize(slices.Clone(text)); err != nil {
 		return nil, err
@@ -55,7 +60,7 @@ func parseSettings(text []byte) (settings agent.Object, err error) {
 }
 
 func readSettings(file string) (agent.Object, error) {
-	text, err := agent.ReadRegular(file, agent.MaxSettings)
+	text, err := textfile.ReadBytes(file, agent.MaxSettings)
 	if err != nil && !agent.Absent(err) {
 		return nil, err
 	}
@@ -88,7 +93,7 @@ func wiredHooks(settings agent.Object) (found []wiredHook) {
 				at = append(at, "hooks", strconv.Itoa(j))
 			}
 			found = append(found, wiredHook{program, at, cmp.Or(group.Text("matcher"), "*") == "*" && len(h) == 4 && h.Text("name") == hookName &&
-				h.Text("type") == "command" && agent.Get[int64](h, "timeout") >= agent.HookTimeout.Milliseconds()})
+				h.Text("type") == "command" && agent.Get[int64](h, "timeout") == neverMS})
 		}
 	}
 	return found
@@ -125,7 +130,7 @@ func addHook(text []byte, before jsonedit.Vacancy, self string) ([]byte, jsonedi
 	f.Append(struct {
 		Matcher string    `json:"matcher"`
 		Hooks   []handler `json:"hooks"`
-	}{"*", []handler{{hookName, "command", hookCommand(self), agent.HookTimeout.Milliseconds()}}}, "hooks", beforeTool)
+	}{"*", []handler{{hookName, "command", hookCommand(self), neverMS}}}, "hooks", beforeTool)
 	return f.Bytes(), before, nil
 }
 
