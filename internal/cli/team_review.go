@@ -138,7 +138,7 @@ func askSecond(ctx context.Context, page, diff string, prompts []string) (team.A
 		fmt.Printf("%s: ", safe.Line(prompts[len(a.Typed)]))
 		typed, err := t.readLine(ctx)
 		a.TookMS = time.Since(shown).Milliseconds()
-		switch reason, refuses := gate.Refusal(typed); {
+		switch reason, refuses := record.Refusal(typed); {
 		case err != nil:
 			fmt.Println()
 			return a, err

@@ -3,7 +3,6 @@ package gate
 import (
 	"crypto/rand"
 	"slices"
-	"strings"
 	"time"
 
 	"countersign/internal/ledger"
@@ -76,18 +75,11 @@ func (c Challenge) grade(e ledger.Entry, r Reply) ledger.Entry {
 	case right > 0 && right == len(c.Questions):
 		e.Outcome, e.Note = ledger.Approved, ""
 	case right < len(r.Typed):
-		if reason, refuses := Refusal(r.Typed[right]); !refuses {
+		if reason, refuses := record.Refusal(r.Typed[right]); !refuses {
 			e.Note = "the answer was wrong"
 		} else if reason != "" {
 			e.Note = "the signer says: " + clean(reason)
 		}
 	}
 	return e
-}
-
-// Refusal reports whether typed is "no", and returns the reason that follows.
-func Refusal(typed string) (reason string, refuses bool) {
-	word, reason, _ := strings.Cut(strings.TrimSpace(typed), " ")
-	word = strings.ToLower(strings.TrimRight(word, ":,."))
-	return strings.TrimSpace(reason), word == "no" || word == "n"
 }

@@ -1,7 +1,6 @@
 package record
 
 import (
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,6 +10,7 @@ import (
 	"countersign/internal/effect"
 	"countersign/internal/git"
 	"countersign/internal/shell"
+	"countersign/internal/textfile"
 )
 
 // maxConfig bounds a file of settings.
@@ -64,13 +64,8 @@ func open(path string) (*os.File, os.FileInfo, error) {
 
 // readSmall returns the text of a file of settings, or "" if there is none.
 func readSmall(path string) string {
-	file, _, err := open(path)
-	if err != nil {
-		return ""
-	}
-	defer file.Close()
-	text, _ := io.ReadAll(io.LimitReader(file, maxConfig))
-	return strings.ReplaceAll(strings.TrimPrefix(string(text), "\ufeff"), "\r\n", "\n")
+	text, _ := textfile.Read(path, maxConfig) // what it would have said is reported as not known
+	return strings.ReplaceAll(string(text), "\r\n", "\n")
 }
 
 func exists(path string) bool {

@@ -40,17 +40,14 @@ type Loss struct {
 // Empty reports whether nothing would be lost.
 func (l Loss) Empty() bool { return len(l.Files) == 0 && l.Commits == 0 && l.Other == "" && !l.Partial }
 
-// Loses returns what a Delete or Discard effect would destroy in the project at root. Its target may
-// be a pattern. An error means that the loss isn't known, which is no reason to think that there is none.
-func Loses(e effect.Effect, root string) (Loss, error) {
-	losses, err := LosesEach([]effect.Effect{e}, root)
-	return losses[0], err
-}
-
-// LosesEach returns the Loss of each of effects, and asks git for a repository's status at most a few
-// times however many there are. Where a loss isn't known it is Partial, and the error says why.
+// LosesEach returns what each Delete or Discard would destroy in the project at root. A target may be a
+// pattern. It asks git for a repository's status at most a few times, however many effects there are.
+// Where a loss isn't known it is Partial, and the error says why.
 func LosesEach(effects []effect.Effect, root string) ([]Loss, error) {
-	shared := &survey{root: resolve(root), whole: len(effects) > 2, trees: map[string][]git.Entry{}, modules: map[string][]string{}}
+	shared := &survey{
+		root: resolve(root), whole: len(effects) > 2,
+		trees: map[string][]git.Entry{}, glances: map[string]*git.Glance{}, modules: map[string][]string{},
+	}
 	losses := make([]Loss, len(effects))
 	var failure error
 	for i, e := range effects {
@@ -71,8 +68,16 @@ type survey struct {
 	root     string
 	whole    bool                   // one status of a whole tree is quicker than one for each path
 	trees    map[string][]git.Entry // those, in order of path
+	glances  map[string]*git.Glance
 	modules  map[string][]string
 	searched time.Duration
+}
+
+func (s *survey) glance(top string) *git.Glance {
+	if _, ok := s.glances[top]; !ok {
+		s.glances[top] = git.NewGlance(top)
+	}
+	return s.glances[top]
 }
 
 // status returns the entries at, below or above path.
@@ -219,9 +224,18 @@ func (s *search) repository(top, path string) error {
 	case effect.Untracked:
 		listing = git.Untracked
 	}
-	entries, err := s.status(top, path, listing)
-	if err != nil {
-		return err
+	// A plain delete leaves the index, from which git restores what was staged.
+	keepsIndex := s.only == "" && path != top
+	var entries []git.Entry
+	var err error
+	sure := false
+	if keepsIndex {
+		entries, sure = s.glance(top).Ignored(path)
+	}
+	if !sure {
+		if entries, err = s.status(top, path, listing); err != nil {
+			return err
+		}
 	}
 	nested := s.submodules(top, path)
 	for _, entry := range entries {
@@ -240,6 +254,7 @@ func (s *search) repository(top, path string) error {
 			if s.wants(effect.Untracked) && !belowDependencies(top, file) && !isLitter(filepath.Base(file)) {
 				s.lose(file)
 			}
+		case keepsIndex && entry.Tree == ' ':
 		case s.wants(effect.Edits) && entry.Tree != 'D' && entry.Index != 'D' && !slices.Contains(nested, file):
 			s.lose(file)
 		}

@@ -23,7 +23,8 @@ func (p project) loses(command string) string {
 	}
 	var lost []string
 	for i, e := range effects {
-		loss, err := Loses(e, p.Root)
+		alone, err := LosesEach([]effect.Effect{e}, p.Root)
+		loss := alone[0]
 		if err != nil || fmt.Sprint(loss) != fmt.Sprint(together[i]) {
 			p.Errorf("%s: alone %v, %v; together %v", command, loss, err, together[i])
 		}
@@ -73,6 +74,12 @@ func TestLoses(t *testing.T) {
 			t.Errorf("%s loses %q, want %q", command, got, want)
 		}
 	}
+	p.sh("git add src/cart.js")
+	for command, want := range map[string]string{"rm -r src": "", "git rm -rf src": "src/cart.js", "git reset --hard": "src/cart.js"} {
+		if got := p.loses(command); got != want {
+			t.Errorf("with an edit staged, %s loses %q, want %q", command, got, want)
+		}
+	}
 	p.sh("git stash -qu")
 	if got, want := p.loses("git stash drop"), "1 commit docs/__pycache__/a.pyc notes/draft.md src/cart.js"; got != want {
 		t.Errorf("the stash loses %q, want %q", got, want)
@@ -107,9 +114,9 @@ func TestLosesWithoutGit(t *testing.T) {
 func TestUnknownLossIsNotEmpty(t *testing.T) {
 	p := newProject(t, shop)
 	t.Setenv("PATH", "") // so git can't be started
-	for target, known := range map[string]bool{"absent": true, "src": false, shell.Any: false} {
-		loss, err := Loses(effect.Effect{Kind: effect.Delete, Target: p.Root + "/" + target}, p.Root)
-		if loss.Empty() != known || (err == nil) != known {
+	for target, known := range map[string]bool{"absent": true, "docs": true, "dist": true, "node_modules": true, "src/app.js": true, "src": false, "notes": false, shell.Any: false} {
+		loss, err := LosesEach([]effect.Effect{{Kind: effect.Delete, Target: p.Root + "/" + target}}, p.Root)
+		if loss[0].Empty() != known || (err == nil) != known {
 			t.Errorf("%q: %v, %v", target, loss, err)
 		}
 	}

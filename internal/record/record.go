@@ -122,5 +122,15 @@ func (q Question) Accepts(typed string) bool {
 // Normal returns the form in which answers are compared, for those who store only their hashes.
 func Normal(typed string) string { return strings.ToLower(strings.TrimSpace(typed)) }
 
-// reflex reports whether text is what people type without looking.
-func reflex(text string) bool { return text == "" || among(strings.ToLower(text), "y yes") }
+// reflex reports whether text is what people type without looking, or to refuse.
+func reflex(text string) bool {
+	_, refuses := Refusal(text)
+	return refuses || text == "" || among(strings.ToLower(text), "y yes")
+}
+
+// Refusal reports whether typed is "no", and returns the reason that follows.
+func Refusal(typed string) (reason string, refuses bool) {
+	word, reason, _ := strings.Cut(strings.TrimSpace(typed), " ")
+	word = strings.ToLower(strings.TrimRight(word, ":,."))
+	return strings.TrimSpace(reason), word == "no" || word == "n"
+}

@@ -19,6 +19,8 @@ func TestAlwaysAQuestion(t *testing.T) {
 	p.expect(p.input("true"), "shop", "no uncommitted changes")
 	p.sh("touch y")
 	p.expect(p.input("true"), "shop")
+	p.sh("mv y 'no thanks'") // a refusal must never be the answer
+	p.expect(p.input("true"), "shop")
 	p.sh("mkdir d; echo a >d/a.txt")
 	p.expect(p.input("true"), "a.txt", "2 files")
 	p.sh("mkfifo pipe; ln -s pipe link")
