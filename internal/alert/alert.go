@@ -55,7 +55,7 @@ func For(e ledger.Entry) (Event, bool) {
 	machine, _ := os.Hostname()
 	return Event{
 		Schema: 1, ID: rand.Text(), Seq: e.Seq, Time: e.Time, Machine: machine, Outcome: e.Outcome, Tier: e.Tier, Why: e.Why,
-		Source: e.Source, Run: e.Run, Dir: clean(e.Dir), Tool: e.Tool, Call: e.Call, By: e.By, Note: e.Note,
+		Source: e.Source, Run: e.Run, Dir: safe.Clean(e.Dir), Tool: e.Tool, Call: e.Call, By: e.By, Note: e.Note,
 	}, true
 }
 
@@ -125,7 +125,7 @@ func name(a config.Alert) string {
 		return "the webhook at " + u.Host
 	}
 	program, _, _ := strings.Cut(strings.TrimSpace(a.Command), " ")
-	return "the command " + clean(program)
+	return "the command " + safe.Clean(program)
 }
 
 // Note records that an alert failed or, with a nil error, that it works.
@@ -141,7 +141,7 @@ func Note(dir string, a config.Alert, fault error) {
 		if *all == nil {
 			*all = map[string]Failure{}
 		}
-		(*all)[key(a)] = Failure{name(a), (*all)[key(a)].Count + 1, time.Now(), clean(fault.Error())}
+		(*all)[key(a)] = Failure{name(a), (*all)[key(a)].Count + 1, time.Now(), safe.Clean(fault.Error())}
 		return nil
 	})
 }
@@ -155,9 +155,4 @@ func Failures(dir string, alerts []config.Alert) (failed []Failure, _ error) {
 		}
 	}
 	return failed, err
-}
-
-func clean(text string) string {
-	text, _ = safe.Redact(text)
-	return safe.Line(text)
 }

@@ -78,7 +78,7 @@ func (c Challenge) grade(e ledger.Entry, r Reply) ledger.Entry {
 		if reason, refuses := record.Refusal(r.Typed[right]); !refuses {
 			e.Note = "the answer was wrong"
 		} else if reason != "" {
-			e.Note = "the signer says: " + clean(reason)
+			e.Note = "the signer says: " + safe.Clean(reason)
 		}
 	}
 	return e

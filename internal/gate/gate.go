@@ -107,7 +107,7 @@ func (g *Gate) Examine(c *Call) (Decision, *Held) {
 func (g *Gate) Fail(c *Call, err error) Decision { return g.fail(c, c.entry(), err) }
 
 func (g *Gate) fail(c *Call, e ledger.Entry, err error) Decision {
-	e.Outcome, e.Note = ledger.Failed, clean(err.Error())
+	e.Outcome, e.Note = ledger.Failed, safe.Clean(err.Error())
 	if c.Watch {
 		e.Outcome = ledger.Watched
 	}
@@ -134,7 +134,7 @@ func (g *Gate) decide(e ledger.Entry) Decision {
 	e, err := ledger.Ledger{Dir: g.Dir}.Append(e)
 	if err != nil {
 		err = unwritable(err)
-		e.Outcome, e.Note = ledger.Failed, clean(err.Error())
+		e.Outcome, e.Note = ledger.Failed, safe.Clean(err.Error())
 	}
 	if g.Decided != nil {
 		g.Decided(e)
@@ -172,7 +172,7 @@ func (c *Call) record(s Scene, r run, j Judgement) *record.Record {
 func (c *Call) entry() ledger.Entry {
 	e := ledger.Entry{
 		Source: c.Source, Run: safe.Line(c.Run), Dir: safe.Line(c.Dir), Tool: safe.Line(c.Name),
-		Call: clean(cmp.Or(c.Command, c.URL, c.Path, string(c.Args))),
+		Call: safe.Clean(cmp.Or(c.Command, c.URL, c.Path, string(c.Args))),
 	}
 	e.Bound()
 	return e
@@ -201,9 +201,4 @@ func cost(e ledger.Entry) string {
 		line += ", so a second person signs after you"
 	}
 	return line + "\n"
-}
-
-func clean(text string) string {
-	text, _ = safe.Redact(text)
-	return safe.Line(text)
 }

@@ -11,6 +11,7 @@ import (
 
 	"countersign/internal/ledger"
 	"countersign/internal/record"
+	"countersign/internal/safe"
 )
 
 const (
@@ -44,7 +45,7 @@ func (h *Held) Ask(ctx context.Context, ask func(context.Context, Prompt) (Reply
 	}
 	e := challenge.grade(h.entry, reply)
 	if err != nil {
-		e.Note = "no answer: " + clean(err.Error())
+		e.Note = "no answer: " + safe.Clean(err.Error())
 	}
 	if e.Outcome != ledger.Approved {
 		return h.gate.decide(e)

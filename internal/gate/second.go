@@ -8,6 +8,7 @@ import (
 
 	"countersign/internal/ledger"
 	"countersign/internal/record"
+	"countersign/internal/safe"
 )
 
 // Team is where a machine that has joined one finds its second person.
@@ -112,7 +113,7 @@ func (h *Held) awaitSecond(ctx context.Context, e ledger.Entry, expires time.Tim
 	}
 
 	defer h.team.Anchor()
-	e.Second, e.Proof, e.Note = second.By, second.Proof, clean(second.Note)
+	e.Second, e.Proof, e.Note = second.By, second.Proof, safe.Clean(second.Note)
 	switch taken := h.settle(e, err == nil && !second.Approved); {
 	case errors.Is(err, ErrLapsed) || second.Approved && errors.Is(taken, ErrLapsed):
 		e.Outcome, e.Note = ledger.Voided, ErrLapsed.Error()

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"countersign/internal/ledger"
+	"countersign/internal/safe"
 )
 
 // stops are the runs whose calls are all denied. An empty name stands for every run, and for calls in none.
@@ -77,7 +78,7 @@ func (g *Gate) Void(run string) (n int, err error) {
 func (g *Gate) Log(e ledger.Entry) error { return g.log(e).Err }
 
 func (g *Gate) log(e ledger.Entry) Decision {
-	e.Run, e.Dir, e.Call, e.Note, e.By = clean(e.Run), clean(e.Dir), clean(e.Call), clean(e.Note), clean(e.By)
+	e.Run, e.Dir, e.Call, e.Note, e.By = safe.Clean(e.Run), safe.Clean(e.Dir), safe.Clean(e.Call), safe.Clean(e.Note), safe.Clean(e.By)
 	return g.decide(e)
 }
 

@@ -2,42 +2,6 @@ package safe
 
 import "strings"
 
-// option redacts the value of a short option, or of curl's long forms of them.
-func (s *scanner) option(i, end int) int {
-	word := s.text[i:end]
-	if s.options == "" || len(word) < 2 || word[0] != '-' || s.at(i-1) != ' ' {
-		return 0
-	}
-	name, from := word[1], i+2
-	switch {
-	case word == "--user" || word == "--proxy-user":
-		name, from = 'u', end
-	case s.options == "j" && name == 'p' && s.at(from) != ' ':
-		return s.value(from, Password, anything)
-	case s.options == "uUb" && len(word) <= 6 && name != '-' && word[len(word)-1] == 'u': // as in -sSu
-		name, from = 'u', end
-	}
-	if name == 'j' || strings.IndexByte(s.options, name) < 0 {
-		return 0
-	}
-	from = s.span(from, func(c byte) bool { return c == ' ' || c == '=' })
-	switch name {
-	case 'b':
-		return s.cookies(s.span(from, quote))
-	case 'u', 'U':
-		from = s.span(from, quote)
-		colon := s.span(from, func(c byte) bool { return valueByte(c) && c != ':' })
-		if s.at(colon) != ':' {
-			return 0
-		}
-		if shape(s.text[from:colon]) != "" {
-			s.hide(from, colon, Token)
-		}
-		return max(colon, s.value(colon+1, Password, anything))
-	}
-	return s.value(from, Password, notOption)
-}
-
 // named redacts the value that follows a word such as password, in any of the usual notations.
 func (s *scanner) named(i, end int) int {
 	word := s.text[i:end]
@@ -48,9 +12,20 @@ func (s *scanner) named(i, end int) int {
 		return s.value(s.span(end, space), Password, quotedOnly)
 	}
 	category := nameCategory(word, s.at(i-1) == '?' || s.at(i-1) == '&')
+	if s.asked && (word == "text" || word == "value") && s.at(i-1) == '"' && strings.HasPrefix(s.text[end:], `":"`) {
+		if to := s.span(end+3, quotable); s.at(to) == '"' { // one word, typed into that field
+			category = Password
+		}
+	}
 	if category == "" || s.at(i-1) == '$' || s.at(i-1) == '{' && s.at(i-2) == '$' {
 		return 0
 	}
+	if category == Password && s.at(i-1) == '<' && s.at(end) == '>' { // as in XML
+		if to := s.span(end+1, valueByte); strings.HasPrefix(s.text[to:], "</") {
+			return s.value(end+1, Password, anything)
+		}
+	}
+	s.asked = s.asked || category == Password
 	closed := s.span(end, func(c byte) bool { return quote(c) || c == '\\' || c == ']' })
 	sign := s.span(closed, space)
 	from := s.span(sign, func(c byte) bool { return c == '=' || c == ':' })
@@ -65,6 +40,8 @@ func (s *scanner) named(i, end int) int {
 		test = notOption
 	case separator == "" && strings.EqualFold(word, "password") && s.at(from) == '\'':
 		test = quotedOnly
+	case separator == "" && category == Password && s.pairs && s.endsCommand(from):
+		test = notOption
 	case separator == "":
 		test = long
 	case separator == "=" && sign == end:
@@ -116,6 +93,7 @@ type evidence int
 
 const (
 	anything   evidence = iota
+	oneWord             // it is redacted up to a space even in quotes, since it may be piped to a shell
 	notOption           // it isn't the next option
 	lastWord            // it ends its line, or is unlikeWord
 	unlikeWord          // it is quoted, or doesn't read as prose or code
@@ -133,9 +111,14 @@ func (s *scanner) value(i int, category string, test evidence) int {
 		i, quoted = i+1, true
 	}
 	end := s.span(i, func(c byte) bool { return valueByte(c) && (quoted || c != '}') })
-	if quoted && s.at(end) == ' ' && end > i && !s.reparsed && s.opens(i-1) {
+	if quoted && test != oneWord && s.at(end) == ' ' && end > i && !s.reparsed && s.opens(i-1) {
 		if phrase := s.span(end, func(c byte) bool { return letter(c) || digit(c) || c == ' ' || c == '!' }); s.at(phrase) == s.at(i-1) {
 			end = phrase
+		}
+	}
+	if quoted && s.at(end) != s.at(i-1) && quote(s.at(i-1)) && !s.reparsed && s.opens(i-1) && s.quote == 0 && !s.muddled {
+		if to := s.span(end, quotable); s.at(to) == s.at(i-1) && s.at(to-1) != '\\' && !strings.Contains(s.text[i:to], "$(") && !strings.ContainsAny(s.text[i:to], " /{") {
+			end = to
 		}
 	}
 	s.valueEnd = end
@@ -170,7 +153,11 @@ func (s *scanner) value(i int, category string, test evidence) int {
 // quoteAt returns the shell quote that is open at i, or zero.
 func (s *scanner) quoteAt(i int) byte {
 	for ; s.quoted < i; s.quoted++ {
-		switch c := s.text[s.quoted]; {
+		c, next := s.text[s.quoted], s.at(s.quoted+1)
+		if s.quote != '\'' && (c == '`' || c == '$' && (next == '(' || next == '{' || next == '\'')) || s.quote == 0 && (c == '#' || c == '<' && next == '<') {
+			s.muddled = true
+		}
+		switch {
 		case c == '\\' && s.quote != '\'':
 			s.quoted++
 		case c == s.quote:

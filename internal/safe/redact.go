@@ -23,8 +23,8 @@ const marker = "[redacted: "
 // Redact replaces each credential in text with its category, as in "[redacted: password]", and
 // returns the categories in order of first use. It takes linear time.
 //
-// A person signs what is left, so it never removes a host, a path or shell syntax: a password that
-// holds one of ;|&<>() is redacted only up to there. Redact before escaping with Line or Text.
+// A person signs what is left, so it never removes a host, a path or shell syntax: unless it is one
+// quoted word, a password that holds one of ;|&<>() is redacted only up to there. Redact before escaping.
 func Redact(text string) (string, []string) {
 	s := scanner{text: text}
 	for i := 0; i < len(text); {
@@ -32,7 +32,9 @@ func Redact(text string) (string, []string) {
 		case wordByte(c):
 			i = s.word(i)
 		case c == '[' && strings.HasPrefix(text[i:], marker):
-			i = s.span(i+len(marker), func(c byte) bool { return letter(c) || c == ' ' })
+			if i = s.span(i+len(marker), func(c byte) bool { return letter(c) || c == ' ' }); s.due < i {
+				s.due = 0
+			}
 		default:
 			s.punctuation(i)
 			i++
@@ -44,6 +46,12 @@ func Redact(text string) (string, []string) {
 	return string(append(s.out, text[s.done:]...)), s.found
 }
 
+// Clean returns text redacted and escaped, as one line that can be stored or shown.
+func Clean(text string) string {
+	text, _ = Redact(text)
+	return Line(text)
+}
+
 // scanner is one pass over a text. Its methods take a position, and return where to go on from.
 type scanner struct {
 	text  string
@@ -51,9 +59,11 @@ type scanner struct {
 	done  int
 	found []string
 
-	options  string // the short options through which the current command takes a credential
-	reparsed bool   // a command such as eval has been seen, so quotes may not hold words together
-	inKey    bool   // between the first and last lines of a private key
+	usage         // of the current command
+	due      int  // where a password is expected, if that is ahead
+	asked    bool // a password has been spoken of, as by a form's field
+	reparsed bool // a command such as eval has been seen, so quotes may not hold words together
+	inKey    bool // between the first and last lines of a private key
 	inURL    bool
 	webhook  bool // the current URL's path is its credential
 
@@ -62,6 +72,8 @@ type scanner struct {
 	// quote is the shell quote that is open at quoted.
 	quote  byte
 	quoted int
+	// muddled means that a comment, a here-document or a substitution came before, so quote may be wrong.
+	muddled bool
 }
 
 func (s *scanner) hide(from, to int, category string) int {
@@ -94,8 +106,11 @@ func (s *scanner) punctuation(i int) {
 	if c <= ' ' || quote(c) {
 		s.inURL, s.webhook = false, false
 	}
-	if s.options != "" && (c == '\n' || c == ';' || c == '|' || c == '&') && s.at(i-1) != '\\' && s.quoteAt(i) == 0 {
-		s.options = ""
+	if c == '<' && strings.HasPrefix(s.text[i:], "<<<") && readsPassword(lastCommand(s.text[max(0, i-lookAround):i])) {
+		s.due = s.span(i+len("<<<"), space)
+	}
+	if s.usage != (usage{}) && (c == '\n' || c == ';' || c == '|' || c == '&') && s.at(i-1) != '\\' && s.quoteAt(i) == 0 {
+		s.usage = usage{}
 	}
 }
 
@@ -112,39 +127,24 @@ func (s *scanner) word(i int) int {
 		s.inKey = strings.Contains(s.text[max(0, i-32):i], "-BEGIN ")
 		return end
 	}
-	for _, try := range [...]func(*scanner, int, int) int{(*scanner).shaped, (*scanner).option, (*scanner).named, (*scanner).random} {
+	for _, try := range [...]func(*scanner, int, int) int{(*scanner).shaped, (*scanner).placed, (*scanner).option, (*scanner).named, (*scanner).random} {
 		if next := try(s, i, end); next > 0 {
 			return next
 		}
 	}
-	s.notice(word)
-	return end
-}
-
-// notice remembers the programs that change how later words are read.
-func (s *scanner) notice(word string) {
-	switch word {
-	case "eval", "ssh", "watch":
-		s.reparsed, s.options = true, ""
-	case "curl":
-		s.options = "uUb"
-	case "mysql", "mysqldump", "mysqladmin", "mysqlsh", "mariadb", "mariadb-dump", "7z":
-		s.options = "j" // -p, with its value joined on
-	case "sshpass", "login", "mongo", "mongosh", "mongodump", "mongorestore":
-		s.options = "p"
-	case "redis-cli", "valkey-cli":
-		s.options = "a"
-	case "sqlcmd", "bcp", "zip", "unzip":
-		s.options = "P"
-	case "docker", "mkdir", "cp", "git", "psql":
-		s.options = ""
-	}
+	s.notice(word, end)
+	return max(end, s.done)
 }
 
 // url redacts the user information of the URL whose authority starts at i.
 func (s *scanner) url(scheme string, i int) int {
 	web := strings.HasPrefix(strings.ToLower(scheme), "http")
 	end := s.span(i, func(c byte) bool { return valueByte(c) && c != '/' && (!web || c != '?' && c != '#') })
+	if whole := s.span(end, quotable); whole > end && s.at(whole-1) != '$' && s.quoteAt(i) != 0 && !s.muddled && !s.reparsed {
+		if rest := s.text[end:whole]; strings.Contains(rest, "@") && !strings.ContainsAny(rest, `?#\`) && !strings.Contains(s.text[i:whole], "$(") {
+			end = whole
+		}
+	}
 	host := i + strings.LastIndexByte(s.text[i:end], '@') + 1
 	if host > i {
 		user, password, _ := strings.Cut(s.text[i:host-1], ":")

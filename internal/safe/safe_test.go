@@ -2,11 +2,13 @@ package safe
 
 import (
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
 
+	"mvdan.cc/sh/v3/syntax"
 	"pgregory.net/rapid"
 )
 
@@ -37,6 +39,19 @@ func TestRedactHidesCredentials(t *testing.T) {
 			`curl -d '{"user": "a", "password": "«two words»"}' a.example`,
 			`curl -d "{\"password\":\"«hunter»\"}" a.example`,
 			`Bash(curl -d '{""""password"""":""""«hunter»""""}')`,
+			"PGPASSWORD='«a&b;c(d»' psql", `tool --password "«a|b<c»"`, "psql 'postgres://shop:«a&b;c»@db.example.com/shop'",
+			"echo «hunter» | sudo -S make install", "printf '%s' '«hunter»' | docker login -u me --password-stdin",
+			`printf '«hunter\nhunter\n»' | passwd dev`, "echo '«dev:hunter»' | chpasswd", "sudo -S true <<< '«hunter»'",
+			"gh secret set DEPLOY --body «hunter»", "az keyvault secret set --name db --value «hunter»",
+			"ldapsearch -D cn=admin -w «hunter» -b dc=a", "openssl enc -aes256 -k «hunter»", "openssl rsa -passin «pass:hunter» -in a",
+			"keytool -list -storepass «hunter»", "ssh-keygen -t ed25519 -N '«hunter»' -f key", "ipmitool -U a -P «hunter» power",
+			"htpasswd -bc users dev «hunter»", "rabbitmqctl add_user dev «hunter»", "wpa_passphrase 'my net' «hunter» > out",
+			"smbclient -U dev%«hunter» //a/b", "lftp -u dev,«hunter» a.example", "http -a dev:«hunter» a.example", "skopeo copy --src-creds dev:«hunter» a b",
+			"sqlplus -s dev/«hunter»@db.example.com", "DSN='dev:«hunter»@tcp(db:3306)/shop' run", "xfreerdp /u:dev /p:«hunter» /v:a.example",
+			"mysqladmin -u root password «hunter»", "nmcli dev wifi connect home password «hunter»", "git config sendemail.smtpPass «hunter»",
+			"echo 'machine a.example login dev password «hunter»' >> ~/.netrc", "redis-cli AUTH dev «hunter»", "redis-server --requirepass «hunter»",
+			"<password>«hunter»</password>", `ConvertTo-SecureString "«hunter»" -AsPlainText`, "unrar x -p«hunter» a.rar",
+			`{"element":"Password field","ref":"e3","text":"«hunter»"}`,
 			"plink -pw «hunter» a.example",
 			"  password: «hunter»\n",
 			`password = "«hunter»"`,
@@ -119,6 +134,8 @@ func TestRedactLeavesTheRest(t *testing.T) {
 		"sha512-" + jumble + "==", "123e4567-e89b-12d3-a456-426614174000",
 		"max_tokens=100 bypass=1 PWD=/x key=value", "token = next_token(x)", "connect(password=given, token=token)", "password: string", "if password == other {",
 		"pip install sk-learn-extra-tools-for-all", "npm_config_registry_mirror",
+		"echo done | tee log", "echo root | grep -f - /etc/passwd", "htpasswd -c users dev", "sqlplus / as sysdba", "dotnet build /p:Mode=Release",
+		"git commit -m 'Move the config password check'", "Use the login password from the wiki", `{"about":"password","text":"two words"}`,
 		`id-token: write`, "kubectl create secret generic app-settings-2024",
 	} {
 		if got, categories := Redact(text); got != text || categories != nil {
@@ -134,6 +151,7 @@ func TestRedactHidesNoCommand(t *testing.T) {
 		`eval TOKEN='x reboot'`,
 		`ssh a.example PASSWORD='x reboot'`,
 		"TOKEN=x$(reboot)", "TOKEN=x;reboot", "TOKEN=x\nreboot", "https://a:b$(reboot)@c.example",
+		"true #'\necho 'PASSWORD=';reboot;''", "PASSWORD='x;reboot now'", `PASSWORD="x$(reboot)"`, "echo 'sudo reboot' | sudo -S sh", "echo a; reboot | sudo -S true",
 		"echo Cookie: a=b; reboot", "echo Authorization: Bearer\nreboot",
 		"echo -----BEGIN PRIVATE" + " KEY-----\nreboot\n",
 	} {
@@ -143,28 +161,73 @@ func TestRedactHidesNoCommand(t *testing.T) {
 	}
 }
 
-func TestRedactKeepsShellSyntax(t *testing.T) {
-	pieces := strings.Fields(`TOKEN password --password Cookie Authorization Bearer curl mysql -u -p -b = : :// @ / . $ $( ) ; | & < > ' " \ \n a1b2c3
-		https eyJabcdefgh .eyJ SG -----BEGIN PRIVATE KEY----- [redacted: - ${ } ` + "` ghp_" + jumble + " " + jumble)
-	syntax := func(text string) string {
-		return strings.Map(func(r rune) rune {
-			if strings.ContainsRune(";|&<>()`'\"\\\n", r) {
-				return r
-			}
-			return -1
-		}, text)
+// commands counts what a shell would run for text, and is -1 if that doesn't parse.
+func commands(text string) (n int) {
+	file, err := syntax.NewParser().Parse(strings.NewReader(text), "")
+	if err != nil {
+		return -1
 	}
+	for node := range syntax.Preorder(file) {
+		switch node.(type) {
+		case *syntax.Stmt, *syntax.Redirect, *syntax.CmdSubst:
+			n++
+		}
+	}
+	return n
+}
+
+var markers = regexp.MustCompile(`\[redacted: [A-Za-z ]+\]`)
+
+// checkRedaction checks that what is left is text's own, in order, and that it shows all the commands that text has.
+func checkRedaction(t *testing.T, text string) {
+	got, categories := Redact(text)
+	if (got == text) != (categories == nil) && !strings.Contains(text, marker) {
+		t.Fatalf("Redact(%q) = %q, %q", text, got, categories)
+	}
+	if got == text || strings.Contains(text, marker) {
+		return
+	}
+	rest := text
+	for _, part := range markers.Split(got, -1) {
+		var ok bool
+		if _, rest, ok = strings.Cut(rest, part); !ok {
+			t.Fatalf("Redact(%q) = %q", text, got)
+		}
+	}
+	shown := commands(markers.ReplaceAllString(got, "x"))
+	if strings.Count(got, "\n") != strings.Count(text, "\n") || strings.Count(got, "$(") != strings.Count(text, "$(") || shown >= 0 && shown < commands(text) {
+		t.Fatalf("Redact(%q) = %q, which hides a command", text, got)
+	}
+}
+
+func TestRedactKeepsShellSyntax(t *testing.T) {
+	pieces := strings.Fields(`TOKEN password --password Cookie Authorization Bearer curl mysql -u -p -b = =' =" : :// @ / . $ $( ) ; | & < > ' " \ \n a1b2c3
+		https eyJabcdefgh .eyJ SG -----BEGIN PRIVATE KEY----- [redacted: - ${ } # <<< echo |passwd sqlplus add_user login @tcp( ` + "` ghp_" + jumble + " " + jumble)
 	random := rand.New(rand.NewPCG(1, 2))
-	pieces = append(pieces, " ", " ", " ", " ", "\n")
+	pieces = append(pieces, " ", " ", " ", " ", " ", " ", "\n")
 	for range 100_000 {
 		text := ""
 		for range random.IntN(12) {
 			text += pieces[random.IntN(len(pieces))]
 		}
-		if got, _ := Redact(text); syntax(got) != syntax(text) || strings.Count(got, "$(") != strings.Count(text, "$(") {
-			t.Fatalf("Redact(%q) = %q", text, got)
-		}
+		checkRedaction(t, text)
 	}
+}
+
+func FuzzRedact(f *testing.F) {
+	for _, text := range []string{
+		"PGPASSWORD='a&b' psql 'pg://a:b;c@h/d' && curl -u a:b -H 'Cookie: a=b; c=d' x", "echo a | sudo -S x <<< b; sqlplus a/b@c; htpasswd -b f u p",
+		`{"password":"a b","text":"c"}`, "cat <<E\n'\nE\necho 'TOKEN=';a;''",
+	} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		checkRedaction(t, text)
+		// Nothing that comes before or after a line can keep its password in sight.
+		if got, _ := Redact(text + "\n DB_PASSWORD=CANARY" + "1 psql\n" + text); strings.Contains(got, "CANARY1") && !strings.Contains(text, "CANARY") {
+			t.Fatalf("the password is in %q", got)
+		}
+	})
 }
 
 func TestEscape(t *testing.T) {
@@ -200,7 +263,7 @@ func BenchmarkRedact(b *testing.B) {
 
 // BenchmarkRedactGrowth reports the time for ten times the text, over the time for the text. Linear is 10.
 func BenchmarkRedactGrowth(b *testing.B) {
-	for _, unit := range []string{"a/", "a://", "token=/", "token=$", "token='a ", "curl -u a=", "cookie=a=$;", "a+", "SG.", "x://a@"} {
+	for _, unit := range []string{"a/", "a://", "token=/", "token=$", "token='a ", "curl -u a=", "cookie=a=$;", "a+", "SG.", "x://a@", "echo ", "a:", "add_user ", "'x://a&", "token='&", "<<<", "login password ", "curl -u "} {
 		b.Run(unit, func(b *testing.B) {
 			small, large := strings.Repeat(unit, 2_000), strings.Repeat(unit, 20_000)
 			var spent [2]float64

@@ -23,6 +23,9 @@ func valueByte(c byte) bool {
 	return c > ' '
 }
 
+// quotable is true for the bytes of a quoted password. Without a space or a path, no command with arguments fits in them.
+func quotable(c byte) bool { return c > ' ' && !quote(c) && c != '`' && c != '/' && c != '{' }
+
 func hasDigit(text string) bool { return strings.ContainsAny(text, "0123456789") }
 
 // among reports whether word is in list, which has a space before and after each of its words.
@@ -48,11 +51,12 @@ func nameCategory(name string, inQuery bool) string {
 	switch {
 	case strings.HasPrefix(name, "--no-"):
 		return ""
-	case ends("password"), ends("passwd"), ends("passphrase"), part("pass"), part("pwd"), part("pw"), among(name, " pass PASS SSHPASS pwd Pwd "):
+	case ends("password"), ends("passwd"), ends("passphrase"), part("pass"), part("pwd"), part("pw"), among(name, " pass PASS SSHPASS pwd Pwd "),
+		ends("storepass"), ends("keypass"), ends("requirepass"), ends("masterauth"), ends("passcode"), part("passin"), part("passout"), part("psk"), name == "psk":
 		return Password
-	case ends("token"), part("pat"), ends("sessionid"), ends("jwt"):
+	case ends("token"), part("pat"), name == "--otp", ends("sessionid"), ends("jwt"):
 		return Token
-	case ends("secret"), ends("secret_key_base"), ends("credential"), ends("credentials"), part("auth") && name[0] != '-',
+	case ends("secret"), ends("secret_key_base"), ends("secret-string"), ends("credential"), ends("credentials"), part("auth") && name[0] != '-',
 		inQuery && (ends("signature") || name == "sig" || name == "auth"):
 		return Secret
 	case ends("authorization"):
