@@ -11,6 +11,7 @@ import (
 	"crypto/x509"
 	"encoding/base64"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -111,6 +112,36 @@ func TestRosterRules(t *testing.T) {
 	wantError(t, "another team", newCrew().Extends(c.Pin()), "another team")
 	if _, ok := before.Machine("laptop"); !ok {
 		t.Error("a revocation changed the roster that it extended")
+	}
+}
+
+// TestPinCoversWhatIsNotCheckedAgain changes each part of a pinned link, whose signature Follow takes on trust.
+func TestPinCoversWhatIsNotCheckedAgain(t *testing.T) {
+	admin, spare, dev := newPair(), newPair(), newPair()
+	var r Roster
+	var links []Link
+	for _, c := range []Change{{Op: AddPerson, Person: "admin", Admin: true, Key: admin.Key}, {Op: AddKey, Person: "admin", Key: spare.Key},
+		{Op: AddPerson, Person: "dev", Key: dev.Key}, {Op: AddPerson, Person: "ops", Key: newPair().Key}} {
+		links = append(links, admin.link(r, c))
+		r = must(r.Extend(links[len(links)-1]))
+	}
+	for what, change := range map[string]func(*Link){
+		"":       func(*Link) {},
+		"key":    func(l *Link) { l.Change.Key = newPair().Key },
+		"rank":   func(l *Link) { l.Change.Admin = true },
+		"signer": func(l *Link) { l.Signature.Key = spare.ID() },
+		"time":   func(l *Link) { l.Signature.At++ },
+	} {
+		for i := 2; i < len(links); i++ {
+			changed := slices.Clone(links)
+			change(&changed[i])
+			for _, length := range []int{0, 3, 4} {
+				pin := must(Roster{}.Extend(links[:max(length, 1)]...)).Pin()
+				if _, err := (Roster{}).Follow(pin, changed...); (err == nil) != (what == "") {
+					t.Errorf("with the %s of link %d changed, and %d pinned: %v", what, i, length, err)
+				}
+			}
+		}
 	}
 }
 

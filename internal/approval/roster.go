@@ -2,35 +2,11 @@ package approval
 
 import (
 	"cmp"
-	"encoding/base64"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
-	"strconv"
 )
-
-// Op is a kind of change to a team.
-type Op string
-
-// The changes, and who must sign each.
-const (
-	AddPerson     Op = "add-person"     // an administrator; the first, with their own new key
-	AddKey        Op = "add-key"        // the person: nobody else can give them a key
-	AddMachine    Op = "add-machine"    // the person whom it belongs to
-	Vouch         Op = "vouch"          // a member who had no part in adding the person
-	RevokePerson  Op = "revoke-person"  // an administrator
-	RevokeKey     Op = "revoke-key"     // its person, or an administrator
-	RevokeMachine Op = "revoke-machine" // its person, or an administrator
-)
-
-// Change is one change to a team.
-type Change struct {
-	Op      Op     `json:"op"`
-	Person  string `json:"person"`
-	Machine string `json:"machine,omitempty"`
-	Admin   bool   `json:"admin,omitempty"`
-	Key     Key    `json:"key,omitzero"`
-}
 
 // Link is a change with its signature, which also covers every link before it.
 type Link struct {
@@ -52,19 +28,17 @@ type Holding struct {
 	Revoked  bool
 }
 
-// behind returns everyone who may be holding h.
-func (h Holding) behind() []string { return append(slices.Clip(h.Sponsors), h.Person) }
-
-// apart reports whether no one person can be holding both.
-func (h Holding) apart(other Holding) bool {
-	return !slices.ContainsFunc(h.behind(), func(name string) bool { return name == other.Person || slices.Contains(other.Sponsors, name) })
-}
-
 // Roster is who may sign: what a chain of links adds up to. The zero Roster has no members, and
 // none is ever changed once it is made.
 type Roster struct {
 	Holdings []Holding
-	hashes   []string // of each link's message
+	hashes   []string      // of each link's message and signer
+	index    map[tag][]int // into Holdings
+}
+
+// tag is one way to look holdings up. Only one of its fields is set.
+type tag struct {
+	id, person, machine string
 }
 
 // Pin names a roster. Only a roster that extends it is the same team's.
@@ -104,11 +78,6 @@ func (r Roster) Extends(p Pin) error {
 	return nil
 }
 
-func (c Change) in(s Statement) Statement {
-	return s.with("change", string(c.Op)).with("person", c.Person).with("machine", c.Machine).with("admin", strconv.FormatBool(c.Admin)).
-		with("key", c.Key.Public, c.Key.Site, base64.StdEncoding.EncodeToString(c.Key.Credential))
-}
-
 // Statement returns what is signed to make c the next link.
 func (r Roster) Statement(c Change) Statement {
 	return c.in(statement("roster", r.Team()).with("after", r.Pin().Head))
@@ -123,28 +92,39 @@ func Joining(team string, c Change) Statement {
 	return c.in(statement("join", team))
 }
 
-func (r Roster) find(match func(Holding) bool) (Holding, bool) {
-	i := slices.IndexFunc(r.Holdings, func(h Holding) bool { return !h.Revoked && match(h) })
-	if i < 0 {
-		return Holding{}, false
+func anyLive(holdings []Holding, match func(Holding) bool) bool {
+	return slices.ContainsFunc(holdings, func(h Holding) bool { return !h.Revoked && match(h) })
+}
+
+// all returns the holdings that have a tag, revoked or not.
+func (r Roster) all(t tag) (found []Holding) {
+	for _, i := range r.index[t] {
+		found = append(found, r.Holdings[i])
 	}
-	return r.Holdings[i], true
+	return found
+}
+
+// live returns the first holding with a tag that isn't revoked, and is a machine's only if the tag is.
+func (r Roster) live(t tag) (Holding, bool) {
+	for _, i := range r.index[t] {
+		if h := r.Holdings[i]; !h.Revoked && h.Machine == t.machine {
+			return h, true
+		}
+	}
+	return Holding{}, false
 }
 
 // Key returns the person's own key that has this ID, unless it is revoked.
-func (r Roster) Key(id string) (Holding, bool) {
-	return r.find(func(h Holding) bool { return h.ID == id && h.Machine == "" })
-}
+func (r Roster) Key(id string) (Holding, bool) { return r.live(tag{id: id}) }
 
 // Person returns one of a member's own keys.
-func (r Roster) Person(name string) (Holding, bool) {
-	return r.find(func(h Holding) bool { return h.Person == name && h.Machine == "" })
-}
+func (r Roster) Person(name string) (Holding, bool) { return r.live(tag{person: name}) }
 
 // Machine returns a machine's key, unless it is revoked.
-func (r Roster) Machine(name string) (Holding, bool) {
-	return r.find(func(h Holding) bool { return h.Machine == name && name != "" })
-}
+func (r Roster) Machine(name string) (Holding, bool) { return r.live(tag{machine: name}) }
+
+// HadMachine reports whether a machine has ever had this name.
+func (r Roster) HadMachine(name string) bool { return len(r.index[tag{machine: name}]) > 0 }
 
 // Signer returns the person's key that made sig, having checked it.
 func (r Roster) Signer(s Statement, sig Signature) (Holding, error) {
@@ -156,23 +136,49 @@ func (r Roster) Signer(s Statement, sig Signature) (Holding, error) {
 }
 
 // Extend returns the roster that follows from links, each of which is checked.
-func (r Roster) Extend(links ...Link) (Roster, error) {
-	if len(links) > 0 {
-		r = Roster{slices.Clone(r.Holdings), slices.Clone(r.hashes)}
+func (r Roster) Extend(links ...Link) (Roster, error) { return r.extend(links, 0) }
+
+// Follow is Extend to a roster that extends a pin. The signatures up to the pin were checked when it
+// was taken, and its hash covers all that they vouched for, so they aren't checked again.
+func (r Roster) Follow(p Pin, links ...Link) (Roster, error) {
+	next, err := r.extend(links, p.Length)
+	if err := cmp.Or(err, next.Extends(p)); err != nil {
+		return r, err
 	}
+	return next, nil
+}
+
+func (r Roster) extend(links []Link, pinned int) (Roster, error) {
+	if len(links) == 0 {
+		return r, nil
+	}
+	index := map[tag][]int{}
+	maps.Copy(index, r.index)
+	r = Roster{slices.Clone(r.Holdings), slices.Clone(r.hashes), index}
 	for _, link := range links {
-		if err := r.apply(link); err != nil {
+		if err := r.apply(link, r.Len() < pinned); err != nil {
 			return Roster{}, fmt.Errorf("change %d to the roster: %w", r.Len()+1, err)
 		}
 	}
 	return r, nil
 }
 
-func (r *Roster) apply(link Link) error {
+func (r *Roster) add(h Holding) {
+	for _, t := range []tag{{id: h.ID}, {person: h.Person}, {machine: h.Machine}} {
+		if t != (tag{}) {
+			r.index[t] = append(slices.Clip(r.index[t]), len(r.Holdings)) // an earlier roster shares the list
+		}
+	}
+	r.Holdings = append(r.Holdings, h)
+}
+
+func (r *Roster) apply(link Link, pinned bool) error {
 	c, s := link.Change, r.Statement(link.Change)
 	var by Holding
 	var err error
 	switch {
+	case r.Len() > 0 && pinned:
+		by, _ = r.Key(link.Signature.Key)
 	case r.Len() > 0:
 		by, err = r.Signer(s, link.Signature)
 	case c.Op == AddPerson && c.Admin:
@@ -192,52 +198,20 @@ func (r *Roster) apply(link Link) error {
 		if r.CanBeSeconded(by.Person) { // or else there is nobody who could vouch
 			added.Sponsors = by.behind()
 		}
-		r.Holdings = append(r.Holdings, added)
+		r.add(added)
 	case AddKey, AddMachine:
 		added.Admin, added.Sponsors = by.Admin && c.Op == AddKey, by.Sponsors
-		r.Holdings = append(r.Holdings, added)
+		r.add(added)
 	default:
-		for i, h := range r.Holdings {
-			if r.Holdings[i].Revoked = h.Revoked || c.revokes(h); c.Op == Vouch && h.Person == c.Person {
-				r.Holdings[i].Sponsors = nil
+		for _, i := range r.index[tag{person: c.Person}] {
+			h := &r.Holdings[i]
+			if h.Revoked = h.Revoked || c.revokes(*h); c.Op == Vouch {
+				h.Sponsors = nil
 			}
 		}
 	}
-	r.hashes = append(r.hashes, Hash(string(s.Message(link.Signature.At))))
+	r.hashes = append(r.hashes, Hash(string(s.with("by", link.Signature.Key).Message(link.Signature.At))))
 	return nil
-}
-
-// Apart checks that two members can't be one person under two names.
-func (r Roster) Apart(first, second string) error {
-	a, _ := r.Person(first)
-	b, _ := r.Person(second)
-	switch {
-	case first == second:
-		return fmt.Errorf("%s can't be their own second person", first)
-	case a.apart(b):
-		return nil
-	case b.Sponsors == nil:
-		b = a
-	}
-	return fmt.Errorf("%s and %s count as one person until another member vouches for %s, on the team's page or with `countersign team confirm`", first, second, b.Person)
-}
-
-// CanBeSeconded reports whether the team has a second person for a member.
-func (r Roster) CanBeSeconded(name string) bool {
-	person, _ := r.Person(name)
-	_, found := r.find(person.apart)
-	return found
-}
-
-// Unvouched returns the changes that would vouch for each person who has sponsors.
-func (r Roster) Unvouched() (changes []Change) {
-	listed := map[string]bool{}
-	for _, h := range r.Holdings {
-		if h.Sponsors != nil && h.Machine == "" && !h.Revoked && !listed[h.Person] {
-			listed[h.Person], changes = true, append(changes, Change{Op: Vouch, Person: h.Person, Key: h.Key})
-		}
-	}
-	return changes
 }
 
 // SignableBy checks that c is for this person to make.
@@ -264,11 +238,6 @@ func (r Roster) SignableBy(c Change, by Holding) error {
 	return nil
 }
 
-func (c Change) revokes(h Holding) bool {
-	return h.Person == c.Person && (c.Op == RevokePerson || c.Op == RevokeMachine && h.Machine == c.Machine ||
-		c.Op == RevokeKey && h.Key.Public == c.Key.Public)
-}
-
 // Admits checks that c makes sense as the next change, whoever signs it.
 func (r Roster) Admits(c Change) error {
 	if err := r.Invites(c); err != nil {
@@ -286,10 +255,8 @@ func (r Roster) Admits(c Change) error {
 	if _, err := c.Key.parse(); err != nil {
 		return err
 	}
-	id := c.Key.ID()
-	for _, h := range r.Holdings {
+	for _, h := range r.all(tag{id: c.Key.ID()}) {
 		switch {
-		case h.ID != id:
 		case h.Person != c.Person:
 			return fmt.Errorf("that key is %s's, and a key belongs to one person", h.Person)
 		case c.Op != AddMachine: // a machine may sign with its person's own key, but never the reverse
@@ -314,57 +281,22 @@ func (r Roster) Invites(c Change) error {
 		return fmt.Errorf("%s is a member already, and can add a key of their own", c.Person)
 	case c.Op != AddPerson && !member:
 		return fmt.Errorf("%s is not a member", c.Person)
-	case c.Op == AddMachine && slices.ContainsFunc(r.Holdings, func(h Holding) bool { return h.Machine == c.Machine }):
+	case c.Op == AddMachine && r.HadMachine(c.Machine):
 		return fmt.Errorf("the team has had a machine called %s; choose another name", c.Machine)
 	}
 	return nil
 }
 
-// CheckNames is CheckName for the person and the machine, if there is one.
-func (c Change) CheckNames() error {
-	return cmp.Or(CheckName(c.Person), CheckName(cmp.Or(c.Machine, c.Person)))
-}
-
 func (r Roster) admitsRevocation(c Change) error {
-	if _, found := r.find(c.revokes); !found {
-		return errors.New("there is nothing of that name to revoke")
-	}
+	own := r.all(tag{person: c.Person})
 	kept := func(h Holding) bool { return h.Machine == "" && !c.revokes(h) }
-	if _, left := r.find(func(h Holding) bool { return kept(h) && h.Admin }); !left {
+	switch {
+	case !anyLive(own, c.revokes):
+		return errors.New("there is nothing of that name to revoke")
+	case !anyLive(r.Holdings, func(h Holding) bool { return kept(h) && h.Admin }):
 		return errors.New("that would leave no administrator; invite another first")
-	}
-	if _, left := r.find(func(h Holding) bool { return kept(h) && h.Person == c.Person }); !left && c.Op == RevokeKey {
+	case !anyLive(own, kept) && c.Op == RevokeKey:
 		return fmt.Errorf("that is %s's last key; revoke the person instead", c.Person)
 	}
 	return nil
-}
-
-// String says what c does, for the person who is to sign it.
-func (c Change) String() string {
-	switch c.Op {
-	case AddPerson:
-		if c.Admin {
-			return "Add " + c.Person + " as an administrator"
-		}
-		return "Add " + c.Person + " to the team"
-	case AddKey:
-		return "Add another key for " + c.Person
-	case AddMachine:
-		return "Add " + c.Person + "'s machine " + c.Machine
-	case Vouch:
-		return "Vouch for " + c.Person
-	case RevokeKey:
-		return "Revoke a key of " + c.Person + "'s"
-	case RevokeMachine:
-		return "Revoke " + c.Person + "'s machine " + c.Machine
-	}
-	return "Revoke " + c.Person + ", with their keys and machines"
-}
-
-// Revocation returns the change that revokes h.
-func (h Holding) Revocation() Change {
-	if h.Machine != "" {
-		return Change{Op: RevokeMachine, Person: h.Person, Machine: h.Machine}
-	}
-	return Change{Op: RevokeKey, Person: h.Person, Key: h.Key}
 }

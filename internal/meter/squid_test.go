@@ -1,14 +1,11 @@
 package meter
 
 import (
-	"bufio"
 	"bytes"
 	"compress/gzip"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -152,36 +149,4 @@ func TestUnreadableLog(t *testing.T) {
 			t.Errorf("%s: %v, %v", path, traffic, err)
 		}
 	}
-}
-
-// BenchmarkLongLog finds a run of 2,000 requests at the end of two million lines, ten a second.
-func BenchmarkLongLog(b *testing.B) {
-	path := filepath.Join(b.TempDir(), "access.log")
-	file, err := os.Create(path)
-	if err != nil {
-		b.Fatal(err)
-	}
-	w := bufio.NewWriter(file)
-	for i := -1_998_000; i < 2000; i++ {
-		fmt.Fprint(w, nativeLine((i+2_000_000)/10-200_000, fmt.Sprintf("h%d.test", i&63)))
-	}
-	if err := w.Flush(); err != nil {
-		b.Fatal(err)
-	}
-	file.Close()
-	began := time.Now()
-	if err := exec.Command("awk", "-v", fmt.Sprint("t=", start), "$1 >= t { print $7 }", path).Run(); err != nil {
-		b.Skip("awk:", err)
-	}
-	awk := time.Since(began)
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	for b.Loop() {
-		if traffic, _ := ReadSquid(path, time.Unix(start, 0)); len(traffic.Hosts) != 64 || traffic.Unknown != "" {
-			b.Fatal(traffic)
-		}
-	}
-	runtime.ReadMemStats(&after)
-	b.ReportMetric(float64(b.Elapsed())/float64(b.N)/float64(awk), "x-awk")
-	b.ReportMetric(float64(after.TotalAlloc-before.TotalAlloc)/float64(b.N)/1e6, "MB")
 }

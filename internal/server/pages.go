@@ -180,7 +180,7 @@ func (s *Server) teamPage(c *call) error {
 	}
 	body := struct {
 		ID        string
-		Members   []member
+		Members   []*member
 		Proposals []approval.Change
 		Verifiers []string
 		Stops     []store.Stop

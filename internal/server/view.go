@@ -73,18 +73,20 @@ type member struct {
 	Keys     int
 }
 
-func members(r approval.Roster) (all []member) {
+func members(r approval.Roster) (all []*member) {
+	named := map[string]*member{}
 	for _, h := range r.Holdings {
 		if h.Revoked {
 			continue
 		}
-		i := slices.IndexFunc(all, func(m member) bool { return m.Person == h.Person })
-		if i < 0 {
-			first, _ := r.Person(h.Person)
-			i, all = len(all), append(all, member{Holding: first})
+		m := named[h.Person]
+		if m == nil {
+			m = &member{}
+			m.Holding, _ = r.Person(h.Person)
+			named[h.Person], all = m, append(all, m)
 		}
-		if all[i].Holdings = append(all[i].Holdings, h); h.Machine == "" {
-			all[i].Keys++
+		if m.Holdings = append(m.Holdings, h); h.Machine == "" {
+			m.Keys++
 		}
 	}
 	return all

@@ -57,13 +57,18 @@ func environment(pid int) string { return "\x00" + procFile(pid, "environ") }
 
 // known returns our id for the child of parent that its own namespace knows as inner, or 0.
 func known(parent, inner int) int {
-	for _, p := range processes() {
-		if p.parent != parent {
-			continue
+	candidates := children(parent)
+	if candidates == nil { // this kernel doesn't list them
+		for _, p := range processes() {
+			if p.parent == parent {
+				candidates = append(candidates, p.pid)
+			}
 		}
-		_, ids, _ := strings.Cut(procFile(p.pid, "status"), "\nNSpid:")
+	}
+	for _, pid := range candidates {
+		_, ids, _ := strings.Cut(procFile(pid, "status"), "\nNSpid:")
 		if ids, _, _ = strings.Cut(ids, "\n"); strings.HasSuffix(ids, "\t"+strconv.Itoa(inner)) {
-			return p.pid
+			return pid
 		}
 	}
 	return 0

@@ -2,7 +2,6 @@ package team
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -156,8 +155,8 @@ func (c Client) Roster(ctx context.Context, have approval.Roster, pin approval.P
 	if err != nil {
 		return have, err
 	}
-	roster, err := have.Extend(links...)
-	if err := cmp.Or(err, roster.Extends(pin)); err != nil {
+	roster, err := have.Follow(pin, links...)
+	if err != nil {
 		return have, Untrusted{err}
 	}
 	return roster, nil

@@ -143,7 +143,7 @@ func (s *Session) AddThisMachine(ctx context.Context, dir, host string) (approva
 		host = "machine"
 	}
 	c := approval.Change{Op: approval.AddMachine, Person: s.Person, Machine: host}
-	for n := 2; slices.ContainsFunc(s.Roster.Holdings, func(h approval.Holding) bool { return h.Machine == c.Machine }); n++ {
+	for n := 2; s.Roster.HadMachine(c.Machine); n++ {
 		c.Machine = fmt.Sprint(host, "-", n)
 	}
 	link, err := s.Invite(ctx, c)

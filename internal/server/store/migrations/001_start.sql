@@ -50,7 +50,7 @@ CREATE TABLE decisions (
   decided BIGINT NOT NULL
 );
 CREATE INDEX decisions_by_tick ON decisions (tick);
-CREATE INDEX decisions_by_time ON decisions (decided);
+CREATE INDEX decisions_by_time ON decisions (decided, person, outcome, took_ms);
 
 CREATE TABLE stops (
   id TEXT PRIMARY KEY,
