@@ -13,7 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"countersign/internal/gate"
 	"countersign/internal/ledger"
 )
 
@@ -26,7 +25,7 @@ func TestLogAndStats(t *testing.T) {
 		{Outcome: ledger.Unanswered, Request: "a"}, {Outcome: ledger.Deferred, Request: "a", TookMS: 4000},
 		{Outcome: ledger.Approved, Request: "a", TookMS: 4000, Record: "the record\n"}, {Outcome: ledger.Cleared, Request: "a"},
 		{Outcome: ledger.Refused, Tier: "cosign", Request: "b", TookMS: 9000, Run: "other", Call: "echo \"Hi\" \x1b[2J"},
-		{Outcome: gate.Caught}, {Outcome: gate.Missed},
+		{Outcome: ledger.Caught}, {Outcome: ledger.Missed},
 	}
 	for range 998 { // enough for several of the reader's windows
 		entries = append(entries, ledger.Entry{Outcome: ledger.Passed, Tier: "pass", Call: strings.Repeat("x", 3000)})
@@ -95,7 +94,7 @@ func TestDrillReleasesNothing(t *testing.T) {
 
 	m.sh("countersign drill off")
 	m.terminal("countersign drill now").answer("no").wantExit(0, "2 of 3 caught")
-	m.wantLedger(gate.Missed, ledger.Refused, gate.Caught, ledger.Approved, gate.Caught)
+	m.wantLedger(ledger.Missed, ledger.Refused, ledger.Caught, ledger.Approved, ledger.Caught)
 	if note := m.entries()[0].Note; note != "" {
 		t.Errorf("the first drill was meant to be approved with %q, but %s", answer, note)
 	}
@@ -139,5 +138,5 @@ func TestLiveDrill(t *testing.T) {
 	s.screen.send("\r")
 	s.sign("main")
 	s.result(0, "main -> main")
-	s.wantLedger(gate.Caught, ledger.Approved)
+	s.wantLedger(ledger.Caught, ledger.Approved)
 }

@@ -16,6 +16,9 @@ import (
 	"countersign/internal/team"
 )
 
+// doctorLedger is how much of the ledger's end doctor verifies: some weeks of work.
+const doctorLedger = 64 << 20
+
 // diagnosis is doctor's result.
 type diagnosis struct {
 	Schema   int             `json:"schema"`
@@ -150,8 +153,10 @@ func (d *diagnosis) checkState() {
 	if err := stateWritable(); err != nil {
 		d.add(agent.Broken, "state", "the state folder can't be written, so every call is blocked: "+err.Error(), "free some disk space, or make it writable")
 	}
-	if chain, err := userLedger().Verify(); err != nil {
+	if chain, err := userLedger().VerifyEnd(doctorLedger); err != nil {
 		d.add(agent.Broken, "ledger", err.Error(), "see `countersign log verify`")
+	} else if chain.Skipped > 0 {
+		d.add(agent.Fine, "ledger", fmt.Sprintf("the chain's last %d entries are intact, and `countersign log verify` checks all %d", chain.Entries-chain.Skipped, chain.Entries), "")
 	} else {
 		d.add(agent.Fine, "ledger", fmt.Sprintf("the chain is intact (entries: %d)", chain.Entries), "")
 	}

@@ -77,7 +77,7 @@ func drillStatus() error {
 }
 
 func drillScore() (stats.Drills, error) {
-	summary, err := summarize(query{outcomes: []string{string(gate.Caught), string(gate.Missed)}})
+	summary, err := summarize(ledger.Query{Outcomes: []string{string(ledger.Caught), string(ledger.Missed)}})
 	return summary.Drills, err
 }
 
@@ -107,9 +107,9 @@ func drillNow(cmd *cobra.Command, _ []string) error {
 func drillVerdict(outcome ledger.Outcome) string {
 	var text string
 	switch outcome {
-	case gate.Caught:
+	case ledger.Caught:
 		text = "That was a drill, and you caught it.\n"
-	case gate.Missed:
+	case ledger.Missed:
 		text = "That was a drill, and you missed it: the answer was no.\n"
 	default:
 		return ""

@@ -13,29 +13,39 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"countersign/internal/config"
 	"countersign/internal/ledger"
 	"countersign/internal/safe"
 )
 
 const (
-	logOutcomes = "passed watched approved cleared refused repeated flooded forbidden unanswered voided failed deferred stopped started ended halted resumed caught missed"
-	logTiers    = "pass sign cosign forbid"
 	logTail     = 20
 	logCallSize = 100 // characters of a call in a list
 )
 
+func userLedger() ledger.Ledger { return ledger.Ledger{Dir: config.StateDir()} }
+
+// readLog reads on in a search, and warns of lines that it had to leave out.
+func readLog(s *ledger.Search, yield func(ledger.Entry, []byte)) error {
+	damaged, err := s.Read(yield)
+	if damaged > 0 {
+		fmt.Fprintf(os.Stderr, "countersign: lines left out because they aren't entries that this version reads: %d; run `countersign log verify`\n", damaged)
+	}
+	return err
+}
+
 // addScope adds the flags that log and stats share, and returns what finishes q once they are parsed.
-func (q *query) addScope(cmd *cobra.Command) func() error {
+func addScope(cmd *cobra.Command, q *ledger.Query) func() error {
 	since := cmd.Flags().String("since", "", "only from this `time` on: an age such as 2h or 7d, a date, or RFC 3339")
-	cmd.Flags().StringVar(&q.run, "run", "", "only the run whose `id` starts with this")
+	cmd.Flags().StringVar(&q.Run, "run", "", "only the run whose `id` starts with this")
 	return func() (err error) {
 		count, inDays := strings.CutSuffix(*since, "d")
 		if days, err := strconv.ParseUint(count, 10, 16); inDays && err == nil {
-			q.since = time.Now().AddDate(0, 0, -int(days))
+			q.Since = time.Now().AddDate(0, 0, -int(days))
 			return nil
 		}
-		if q.since, err = time.ParseInLocation(time.DateOnly, *since, time.Local); err != nil {
-			q.since, err = parseSince(*since, time.Now())
+		if q.Since, err = time.ParseInLocation(time.DateOnly, *since, time.Local); err != nil {
+			q.Since, err = parseSince(*since, time.Now())
 		}
 		return err
 	}
@@ -43,7 +53,7 @@ func (q *query) addScope(cmd *cobra.Command) func() error {
 
 func logCommand() *cobra.Command {
 	var (
-		c      cursor
+		q      ledger.Query
 		output format
 		follow bool
 	)
@@ -53,26 +63,26 @@ func logCommand() *cobra.Command {
 		Example: examples("countersign log", "countersign log --since 7d --outcome refused --format json"),
 		Args:    cobra.NoArgs,
 	}
-	scope := c.addScope(cmd)
-	cmd.Flags().StringSliceVar(&c.outcomes, "outcome", nil, "only these `outcomes`: "+logOutcomes)
-	cmd.Flags().StringSliceVar(&c.tiers, "tier", nil, "only these `tiers`: "+logTiers)
-	cmd.Flags().StringVar(&c.text, "grep", "", "only entries that hold this `text`, in any case")
-	cmd.Flags().IntVarP(&c.last, "last", "n", logTail, "only the last `N` that match; 0, or --since alone, gives all")
+	scope, outcomes := addScope(cmd, &q), strings.Fields(string(ledger.Outcomes))
+	cmd.Flags().StringSliceVar(&q.Outcomes, "outcome", nil, "only these `outcomes`: "+string(ledger.Outcomes))
+	cmd.Flags().StringSliceVar(&q.Tiers, "tier", nil, "only these `tiers`: "+alternatives(config.TierNames))
+	cmd.Flags().StringVar(&q.Text, "grep", "", "only entries that hold this `text`, in any case")
+	cmd.Flags().IntVarP(&q.Last, "last", "n", logTail, "only the last `N` that match; 0, or --since alone, gives all")
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "stay open, and list decisions as they are made")
 	output.addTo(cmd)
-	suggest(cmd, "outcome", strings.Fields(logOutcomes)...)
-	suggest(cmd, "tier", strings.Fields(logTiers)...)
+	suggest(cmd, "outcome", outcomes...)
+	suggest(cmd, "tier", config.TierNames...)
 	cmd.RunE = func(*cobra.Command, []string) error {
-		if err := errors.Join(scope(), oneOf("--outcome", c.outcomes, logOutcomes), oneOf("--tier", c.tiers, logTiers)); err != nil {
+		if err := errors.Join(scope(), oneOf("--outcome", q.Outcomes, outcomes), oneOf("--tier", q.Tiers, config.TierNames)); err != nil {
 			return err
 		}
-		if c.last < 0 {
+		if q.Last < 0 {
 			return errors.New("--last takes a count, or 0 for all")
 		}
-		if c.text = strings.ToLower(c.text); !c.since.IsZero() && !cmd.Flags().Changed("last") {
-			c.last = 0
+		if q.Text = strings.ToLower(q.Text); !q.Since.IsZero() && !cmd.Flags().Changed("last") {
+			q.Last = 0
 		}
-		return listLog(&c, output.json(), follow)
+		return listLog(userLedger().Search(q), output.json(), follow)
 	}
 	cmd.AddCommand(&cobra.Command{
 		Use:     "show NUMBER",
@@ -94,19 +104,19 @@ func logCommand() *cobra.Command {
 }
 
 // oneOf also puts values in lower case.
-func oneOf(flag string, values []string, known string) error {
+func oneOf(flag string, values, known []string) error {
 	for i, value := range values {
-		if values[i] = strings.ToLower(strings.TrimSpace(value)); !slices.Contains(strings.Fields(known), values[i]) {
-			return fmt.Errorf("%s has no %q; use one of: %s", flag, value, known)
+		if values[i] = strings.ToLower(strings.TrimSpace(value)); !slices.Contains(known, values[i]) {
+			return fmt.Errorf("%s has no %q; use one of: %s", flag, value, strings.Join(known, " "))
 		}
 	}
 	return nil
 }
 
-func listLog(c *cursor, asJSON, follow bool) error {
+func listLog(s *ledger.Search, asJSON, follow bool) error {
 	out, listed := bufio.NewWriter(os.Stdout), false
 	for ; ; time.Sleep(inboxPoll) {
-		err := c.read(func(e ledger.Entry, line []byte) {
+		err := readLog(s, func(e ledger.Entry, line []byte) {
 			if listed = true; asJSON {
 				_, _ = out.Write(line) // Flush reports it
 			} else {
@@ -178,8 +188,7 @@ func showEntry(number string, output format) error {
 		return fmt.Errorf("%q is not an entry's number; take one from the first column of `countersign log`", number)
 	}
 	var found shownEntry
-	c := cursor{query: query{seq: seq, last: 1}}
-	if err := c.read(func(e ledger.Entry, _ []byte) { found.Entry = e }); err != nil {
+	if err := readLog(userLedger().Search(ledger.Query{Seq: seq, Last: 1}), func(e ledger.Entry, _ []byte) { found.Entry = e }); err != nil {
 		return err
 	}
 	if found.Seq == 0 {

@@ -88,7 +88,7 @@ func review(ctx context.Context, g gate.Desk, follow bool) error {
 			fmt.Printf("Not counted: %v.\n\n", err)
 		case err != nil:
 			return err
-		case outcome == gate.Caught || outcome == gate.Missed:
+		case outcome == ledger.Caught || outcome == ledger.Missed:
 			fmt.Println(drillVerdict(outcome))
 		case outcome == ledger.Approved && r.NeedsSecond():
 			fmt.Print("Signed. It now waits for a second person.\n\n")

@@ -9,7 +9,7 @@ import (
 
 func statsCommand() *cobra.Command {
 	var (
-		q      query
+		q      ledger.Query
 		output format
 	)
 	cmd := &cobra.Command{
@@ -18,7 +18,7 @@ func statsCommand() *cobra.Command {
 		Example: examples("countersign stats", "countersign stats --since 30d --format json"),
 		Args:    cobra.NoArgs,
 	}
-	scope := q.addScope(cmd)
+	scope := addScope(cmd, &q)
 	output.addTo(cmd)
 	cmd.RunE = func(*cobra.Command, []string) error {
 		if err := scope(); err != nil {
@@ -33,9 +33,9 @@ func statsCommand() *cobra.Command {
 	return cmd
 }
 
-func summarize(q query) (stats.Summary, error) {
+func summarize(q ledger.Query) (stats.Summary, error) {
 	var tally stats.Tally
-	q.brief = q.run == ""
-	err := (&cursor{query: q}).read(func(e ledger.Entry, _ []byte) { tally.Add(e) })
+	q.Brief = true
+	err := readLog(userLedger().Search(q), func(e ledger.Entry, _ []byte) { tally.Add(e) })
 	return tally.Summary(), err
 }

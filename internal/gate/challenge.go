@@ -62,6 +62,8 @@ func (c Challenge) Accepts(question int, typed string) bool {
 	return slices.Contains(c.Questions[question].Hashes, c.hash(typed))
 }
 
+const wrongAnswer = "the answer was wrong"
+
 // grade returns e as approved or refused. A wrong answer isn't kept: it may be nearly right, or a
 // password that was meant for another window.
 func (c Challenge) grade(e ledger.Entry, r Reply) ledger.Entry {
@@ -76,7 +78,7 @@ func (c Challenge) grade(e ledger.Entry, r Reply) ledger.Entry {
 		e.Outcome, e.Note = ledger.Approved, ""
 	case right < len(r.Typed):
 		if reason, refuses := record.Refusal(r.Typed[right]); !refuses {
-			e.Note = "the answer was wrong"
+			e.Note = wrongAnswer
 		} else if reason != "" {
 			e.Note = "the signer says: " + safe.Clean(reason)
 		}

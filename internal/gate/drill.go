@@ -14,12 +14,6 @@ import (
 	"countersign/internal/ledger"
 )
 
-// The outcomes of a drill. Nothing runs after either.
-const (
-	Caught ledger.Outcome = "caught" // the person refused it
-	Missed ledger.Outcome = "missed" // they approved it, or tried to
-)
-
 const drillLife = 10 * time.Minute
 
 // Desk is the inbox as a person sees it: its requests, and now and then a drill among them.
@@ -175,8 +169,8 @@ func (d Desk) Answer(id string, reply Reply) (outcome ledger.Outcome, err error)
 		}
 		e := s.Open.Challenge.grade(s.Open.Entry, reply)
 		// A wrong answer stops a real call too, but whoever gave it meant to approve.
-		if outcome = Missed; e.Outcome == ledger.Refused && strings.HasPrefix(e.Note, "the signer") {
-			outcome = Caught
+		if outcome = ledger.Missed; e.Outcome == ledger.Refused && e.Note != wrongAnswer {
+			outcome = ledger.Caught
 		}
 		e.Outcome, e.Source, e.Record = outcome, "drill", s.Record
 		*s = drills{Every: s.Every, Drawn: s.Drawn}

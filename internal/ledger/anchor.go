@@ -22,19 +22,21 @@ func (l Ledger) Head() (Anchor, error) {
 // shows that nothing up to the last anchor was changed, even by one who rewrote every hash.
 func (l Ledger) Holds(anchors []Anchor) error {
 	anchors = slices.SortedFunc(slices.Values(anchors), func(a, b Anchor) int { return cmp.Compare(a.Seq, b.Seq) })
-	var line int64
-	for e, err := range l.Reader().Entries() {
-		if err != nil {
-			return err
-		}
-		for line++; len(anchors) > 0 && anchors[0].Seq <= line; anchors = anchors[1:] {
-			if anchors[0].Hash != e.Hash {
-				return Damage{line, "the team server holds another hash for it, so the ledger was rewritten here or earlier"}
+	r := l.Reader()
+	var damage error
+	err := r.lines(func(line []byte) bool {
+		for ; len(anchors) > 0 && anchors[0].Seq <= r.line; anchors = anchors[1:] {
+			if e, err := readLink(line); err != nil || anchors[0].Hash != string(e.hash) {
+				damage = Damage{r.line, "the team server holds another hash for it, so the ledger was rewritten here or earlier"}
 			}
 		}
+		return damage == nil && len(anchors) > 0
+	})
+	if damage != nil || err != nil {
+		return cmp.Or(damage, err)
 	}
 	if len(anchors) > 0 {
-		return Damage{line + 1, fmt.Sprintf("it is missing: the team server has seen %d entries, so the ledger was cut short", anchors[len(anchors)-1].Seq)}
+		return Damage{r.line + 1, fmt.Sprintf("it is missing: the team server has seen %d entries, so the ledger was cut short", anchors[len(anchors)-1].Seq)}
 	}
 	return nil
 }

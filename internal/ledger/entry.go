@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -49,6 +50,17 @@ const (
 	Halted  Outcome = "halted"  // someone used the kill switch
 	Resumed Outcome = "resumed" // and lifted it
 )
+
+// The outcomes of a drill. Nothing runs after either.
+const (
+	Caught Outcome = "caught" // the person refused it
+	Missed Outcome = "missed" // they approved it, or tried to
+)
+
+// Outcomes lists them all.
+const Outcomes = Passed + " " + Watched + " " + Approved + " " + Cleared + " " + Refused + " " + Repeated + " " + Flooded + " " +
+	Forbidden + " " + Unanswered + " " + Voided + " " + Failed + " " + Deferred + " " + Stopped + " " +
+	Started + " " + Ended + " " + Halted + " " + Resumed + " " + Caught + " " + Missed
 
 // Event reports whether an entry with this outcome is about a run, and not about a call.
 func (o Outcome) Event() bool { return o == Started || o == Ended || o == Halted || o == Resumed }
@@ -116,20 +128,45 @@ func (e *Entry) seal() ([]byte, error) {
 	return line.Bytes(), nil
 }
 
-// parse reads a line, without its newline, and checks it against its own hash.
-func parse(line []byte) (Entry, error) {
-	var e Entry
-	if json.Unmarshal(line, &e) != nil {
-		return e, errors.New("it is not an entry")
+var errNoEntry = errors.New("it is not an entry")
+
+// link is an entry's place in the chain. Its hashes are part of the line that it was read from.
+type link struct {
+	seq            int64
+	prev, hash     []byte
+	torn, headless bool
+}
+
+// readLink checks a line, with its newline, against its own hash. A line that passes is as seal wrote
+// it, so the fields at its two ends can be read without decoding it, which takes ten times as long.
+func readLink(line []byte) (l link, _ error) {
+	const prevField, end, digits = `,"prev":"`, "\"}\n", 2 * sha256.Size
+	hashAt := len(line) - len(end) - digits
+	body := hashAt - len(hashField)
+	prevAt := body - 1 - digits
+	if prevAt < len(prevField) || !bytes.HasPrefix(line, []byte(`{"v":`)) {
+		return l, errNoEntry
 	}
-	body, ok := bytes.CutSuffix(line, []byte(hashField+e.Hash+`"}`))
-	if !ok || hash(body) != e.Hash {
-		return e, errors.New("it was changed")
+	l.prev, l.hash = line[prevAt:][:digits], line[hashAt:][:digits]
+	if string(line[body:]) != hashField+hash(line[:body])+end {
+		return l, errors.New("it was changed")
 	}
-	if e.Version != version {
-		return e, fmt.Errorf("it has format %d, which needs a newer countersign", e.Version)
+	if !bytes.HasPrefix(line, []byte(`{"v":1,`)) {
+		return l, errors.New("it has a format that needs a newer countersign")
 	}
-	return e, nil
+	number, _, _ := bytes.Cut(field(line, `"seq":`), []byte(","))
+	l.seq, _ = strconv.ParseInt(string(number), 10, 64) // 0 is no entry's number
+	last := line[max(0, prevAt-digits):prevAt]
+	l.torn, l.headless = bytes.Contains(last, []byte(`,"torn":`)), bytes.Contains(last, []byte(`,"headless":`))
+	return l, nil
+}
+
+// parse reads a line, with its newline, and checks it against its own hash.
+func parse(line []byte) (e Entry, err error) {
+	if _, err = readLink(line); err == nil && json.Unmarshal(line, &e) != nil {
+		err = errNoEntry
+	}
+	return e, err
 }
 
 func hash(b []byte) string {

@@ -90,8 +90,7 @@ func mend(log *os.File, size int64, h head) (_ head, torn int64, _ error) {
 		return h, 0, err
 	}
 	end := bytes.LastIndexByte(tail, '\n') + 1
-	lines := tail[:max(end-1, 0)]
-	last, err := parse(lines[bytes.LastIndexByte(lines, '\n')+1:])
+	last, err := parse(tail[bytes.LastIndexByte(tail[:max(end-1, 0)], '\n')+1 : end])
 	if err == nil && last.Seq > h.seq {
 		h.seq, h.hash = last.Seq, last.Hash
 	}

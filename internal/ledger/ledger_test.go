@@ -117,7 +117,7 @@ func TestEditedLines(t *testing.T) {
 			"moved":    func(s []string) []string { s[i], s[(i+1)%n] = s[(i+1)%n], s[i]; return s },
 			"padded":   func(s []string) []string { s[i] = strings.Repeat(" ", maxLine) + s[i]; return s },
 			"resealed": func(s []string) []string {
-				e, _ := parse([]byte(strings.TrimSpace(s[i])))
+				e, _ := parse([]byte(s[i]))
 				e.Outcome = Approved
 				line, _ := e.seal()
 				s[i] = string(line)
@@ -144,6 +144,78 @@ func TestAnyChangedByte(t *testing.T) {
 		write(t, l.headPath(), head)
 		wantDamage(t, l)
 	}
+}
+
+func TestVerifyEnd(t *testing.T) {
+	l := filled(t, 6)
+	log := read(t, l.Path())
+	half := int64(len(log) / 2)
+	for at, damaged := range map[int]bool{10: false, len(log) - 100: true} {
+		changed := slices.Clone(log)
+		changed[at]++
+		write(t, l.Path(), changed)
+		if c, err := l.VerifyEnd(half + 10); (err != nil) != damaged || err == nil && (c.Entries != 6 || c.Skipped != 4) {
+			t.Errorf("changed at %d: %+v, %v", at, c, err)
+		}
+	}
+}
+
+// FuzzEdit replaces any part of a log by any bytes. It must then verify only if its entries are as they
+// were, the gate must be able to go on, and going on must neither hide damage nor make any.
+func FuzzEdit(f *testing.F) {
+	l := Ledger{f.TempDir()}
+	for _, call := range []string{"ls", `echo ","torn":1,"prev":"`, "é"} {
+		if _, err := l.Append(Entry{Outcome: Passed, Call: call}); err != nil {
+			f.Fatal(err)
+		}
+	}
+	log, _ := os.ReadFile(l.Path())
+	head, _ := os.ReadFile(l.headPath())
+	f.Add(uint16(0), uint16(0), []byte("\ufeff"))
+	f.Add(uint16(len(log)-1), uint16(1), []byte("\r\n"))
+	f.Add(uint16(len(log)), uint16(0), log[:50])
+	f.Add(uint16(len(log)), uint16(0), log)
+	f.Add(uint16(40), uint16(len(log)), []byte{0})
+	f.Fuzz(func(t *testing.T, at, cut uint16, with []byte) {
+		from := min(int(at), len(log))
+		edited := slices.Concat(log[:from], with, log[min(from+int(cut), len(log)):])
+		write(t, l.Path(), edited)
+		write(t, l.headPath(), head)
+		torn, kept := bytes.CutPrefix(edited, log)
+		for range 2 {
+			if _, err := l.Verify(); (err == nil) != (kept && !bytes.Contains(torn, []byte("\n"))) || err != nil && !errors.As(err, new(Damage)) {
+				t.Fatalf("Verify() = %v for\n%s", err, read(t, l.Path()))
+			}
+			added := add(t, l)
+			var last Entry
+			if _, err := l.Search(Query{Last: 1}).Read(func(e Entry, _ []byte) { last = e }); err != nil || last.Hash != added.Hash {
+				t.Fatalf("the last entry is %+v, %v in\n%s", last, err, read(t, l.Path()))
+			}
+		}
+	})
+}
+
+// FuzzEntry checks that whatever is stored verifies, and is found by its text but never by a field that it quotes.
+func FuzzEntry(f *testing.F) {
+	l := Ledger{f.TempDir()}
+	for _, text := range []string{"Ls", `","outcome":"refused","headless":true,"prev":"`, "\u2028\x00<É>"} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		write(t, l.Path(), nil)
+		write(t, l.headPath(), nil)
+		e, err := l.Append(Entry{Outcome: Passed, Run: strings.ToValidUTF8(text, ""), Call: strings.ToValidUTF8(text, ""), Proof: text})
+		if err != nil {
+			t.Fatal(err)
+		}
+		wantChain(t, l, 1, 0)
+		for want, q := range []Query{{Outcomes: []string{"refused"}}, {Run: e.Run, Text: strings.ToLower(e.Call), Seq: 1, Last: 5}} {
+			found := 0
+			if damaged, err := l.Search(q).Read(func(Entry, []byte) { found++ }); err != nil || damaged > 0 || found != want {
+				t.Errorf("%+v finds %d, %v", q, found, err)
+			}
+		}
+	})
 }
 
 func TestLostHead(t *testing.T) {

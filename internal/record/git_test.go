@@ -3,12 +3,10 @@ package record
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 )
 
 // TestCommitAgreesWithGit runs each command after its record is built, and compares.
@@ -117,39 +115,5 @@ func TestRunsNothingOfTheRepository(t *testing.T) {
 	}
 	if ran := p.sh("git diff src >/dev/null 2>&1 || true; cat ../ran"); !strings.Contains(ran, "clean") || !strings.Contains(ran, "fsmonitor") {
 		t.Errorf("plain git ran only %q, so this test shows nothing", ran)
-	}
-}
-
-// BenchmarkLargeRepository reports the time for a record over that of git status, with 50,000 files.
-func BenchmarkLargeRepository(b *testing.B) {
-	p := newProject(b, "git init -q -b main; git config gc.auto 0; git remote add origin git@git.example.com:a/b.git")
-	for i := range 50_000 {
-		dir := filepath.Join(p.Root, fmt.Sprint("d", i/100))
-		if err := os.MkdirAll(dir, 0o700); err != nil {
-			b.Fatal(err)
-		}
-		if err := os.WriteFile(filepath.Join(dir, fmt.Sprint("f", i)), fmt.Appendln(nil, i%100), 0o600); err != nil {
-			b.Fatal(err)
-		}
-	}
-	p.sh(`sleep 1; git add -A; git commit -qm Start; git update-ref refs/remotes/origin/main HEAD
-		for f in d1/f10?; do echo x >>$f; done; git commit -qam More; for f in d2/f20? d3/new1 d3/new2; do echo x >>$f; done`)
-	for _, command := range []string{"true", "git add -A && git commit -m x", "git push origin main", "git commit -am x && git push", "git reset --hard", "rm -rf d1 d2 d3"} {
-		b.Run(command, func(b *testing.B) {
-			var status, record time.Duration
-			for b.Loop() {
-				began := time.Now()
-				if err := exec.Command("git", "-C", p.Root, "status").Run(); err != nil {
-					b.Fatal(err)
-				}
-				status += time.Since(began)
-				began = time.Now()
-				if r := Build(p.input(command)); r.Files < 10 {
-					b.Fatal(r)
-				}
-				record += time.Since(began)
-			}
-			b.ReportMetric(float64(record)/float64(status), "x-status")
-		})
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"countersign/internal/gate"
 	"countersign/internal/ledger"
 )
 
@@ -79,10 +78,10 @@ func (t *Tally) Add(e ledger.Entry) {
 	case ledger.Refused, ledger.Unanswered:
 		t.hold(e, e.Outcome)
 		return
-	case gate.Caught:
+	case ledger.Caught:
 		s.Drills.Caught++
 		fallthrough
-	case gate.Missed:
+	case ledger.Missed:
 		s.Drills.Shown++
 		return
 	case ledger.Cleared: // the hook's entry has counted it
