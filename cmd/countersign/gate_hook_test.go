@@ -402,3 +402,21 @@ func TestHookJudgesTheCommandsInASkill(t *testing.T) {
 	m.review("main", "Approved")
 	held.wantAllowed()
 }
+
+// A pending record holds its answer.
+func TestReadingTheGatesStateIsHeld(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t)
+	m.configure(`wait = "1ms"`)
+	m.hook(pushMain).wantDenied("nobody answered")
+	m.sh("ln -s " + m.state + " link")
+	const state = "~/.local/state/countersign"
+	for _, command := range []string{
+		"cat " + state + "/inbox/*/record", "cd " + state + " && tail ledger.jsonl", "grep -r branch ~/.local", "cat link/inbox.json", "cp -r " + state + " /tmp/x",
+		"find " + state + " -type f -exec cat {} +", "jq . < " + state + "/inbox.json", "acmectl " + state + "/inbox", "cat ~/.config/countersign/config.toml",
+	} {
+		m.hook(command).wantExit(2)
+	}
+	m.feed("countersign hook", m.payload(2, `"tool_name":"Grep","tool_input":{"pattern":"branch","path":"{HOME}/.local/state"}`)).wantExit(2)
+	m.hook("countersign log && countersign stats").wantPassed()
+}

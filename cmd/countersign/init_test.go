@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/text/encoding/unicode"
+
 	"countersign/internal/agent/claude/claudetest"
 	"countersign/internal/policy"
 )
@@ -122,4 +124,50 @@ func TestLiveInit(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestInitWiresAPathThatLasts(t *testing.T) {
+	t.Parallel()
+	const place = `place() { mkdir -p "$1" && cp "$self" "$1/countersign"; }; self=$(command -v countersign); cd ~; `
+	const hook = `sh -c "$(sed -n 's/.*"command": "\(.*\)",/\1/p' ~/.claude/settings.json)"`
+	for script, wired := range map[string]string{
+		`place go-build12/exe; go-build12/exe/countersign init -y; go-build12/exe/countersign doctor; rm -r go-build12`: "/.local/share/countersign/countersign",
+		`place kegs/1.0.0; mkdir bin; ln -s ../kegs/1.0.0/countersign bin/; PATH=~/bin:$PATH; hash -r; countersign init -y
+			place kegs/1.1.0; ln -sf ../kegs/1.1.0/countersign bin/; rm -r kegs/1.0.0; countersign doctor`: "/bin/countersign",
+	} {
+		m := newMachine(t)
+		m.sh("set -e; " + place + script)
+		if text := readText(t, m.home+"/.claude/settings.json"); !strings.Contains(text, "'"+m.home+wired+"'") {
+			t.Errorf("want %s in %s", wired, text)
+		}
+		m.feed(hook, m.hookInput("ls")).wantPassed()
+		m.feed(hook, m.hookInput("echo > ~"+wired)).wantDenied("forbidden")
+		m.sh("countersign uninstall -y && ! test -e ~/.claude && ! test -e ~/.local/share/countersign")
+	}
+}
+
+func TestInitAndOddFiles(t *testing.T) {
+	t.Parallel()
+	utf16 := func(text string) string {
+		text, _ = unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
+		return text
+	}
+	const config = "/.config/countersign/config.toml"
+	for _, c := range [][3]string{
+		{"/.claude/settings.json", utf16("{}"), "save it as UTF-8"}, {"/.gemini/settings.json", utf16("{}"), "save it as UTF-8"},
+		{"/.codex/config.toml", utf16("model = 'm'"), "save it as UTF-8"}, {config, "[gate]\nwiat = '1m'", "no setting gate.wiat"},
+		{"/.gemini/settings.json", `{"a":` + strings.Repeat("[", 5<<20), "nested"}, {"/.claude.json", strings.Repeat(" ", 64<<20+1), "limit of 64 MB"},
+	} {
+		m := newMachine(t)
+		m.write(m.home+c[0], c[1])
+		m.start("countersign init -y --agent claude,codex,gemini").wantExit(1, c[0], c[2], "Nothing was changed")
+	}
+
+	m := newMachine(t)
+	m.write(m.home+config, utf16("[gate]\r\nwait = '1ms'\r\n"))
+	m.sh("countersign init -y --watch")
+	m.hook(pushMain).wantPassed()
+	m.write(m.home+config, utf16(readText(t, m.home+config)))
+	m.sh("countersign init -y")
+	m.hook(pushMain).wantDenied("nobody answered")
 }

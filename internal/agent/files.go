@@ -36,10 +36,10 @@ func ReadRegular(name string, limit int64) ([]byte, error) {
 	return bytes.TrimPrefix(buf.Bytes(), []byte("\ufeff")), err
 }
 
-// UTF8 returns the text of a file of settings, which an agent reads in that encoding alone.
+// UTF8 returns the text of an agent's file of settings. Codex CLI and Gemini CLI read no other encoding.
 func UTF8(raw []byte) ([]byte, error) {
 	if bytes.IndexByte(raw, 0) >= 0 {
-		return nil, errors.New("it is UTF-16 or not text, which the agent can't read; save it as UTF-8")
+		return nil, errors.New("it is UTF-16, or is not text; save it as UTF-8")
 	}
 	return textfile.Decode(raw), nil
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"countersign/internal/agent"
+	"countersign/internal/dialog"
 	"countersign/internal/ledger"
 )
 
@@ -59,8 +60,7 @@ func (d *diagnosis) probe(setup agent.Setup, w agent.Wiring, dir string) error {
 		}
 	}
 	if w.Dialog != nil {
-		const hello = `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{}}}` + "\n"
-		if _, stdout, stderr := run([]byte(hello), nil, w.Dialog...); strings.Contains(stdout, string(initializeResult(""))) {
+		if _, stdout, stderr := run([]byte(dialog.Hello), nil, w.Dialog...); dialog.Welcomes(stdout) {
 			d.add(agent.Fine, "dialog", "the dialog was started, and answered "+setup.Name()+"'s handshake", "")
 		} else {
 			d.add(agent.Warning, "dialog", "the dialog didn't answer, so held calls wait for `countersign review`: "+stderr, "run `countersign init`")

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -119,15 +118,4 @@ func drillVerdict(outcome ledger.Outcome) string {
 		text += fmt.Sprintf("So far: %s.\n", score)
 	}
 	return text
-}
-
-// revealDrill follows a drill with a form that asks nothing, and whose reply is ignored.
-func (d *dialog) revealDrill(outcome ledger.Outcome) error {
-	f := form{Message: drillVerdict(outcome)}
-	if f.Message == "" {
-		return nil
-	}
-	f.Schema.Type, f.Schema.Properties, f.Schema.Required = "object", map[string]formField{}, []string{}
-	d.forms++
-	return d.send(rpcOut{ID: json.RawMessage(fmt.Sprint(d.forms)), Method: "elicitation/create", Params: f})
 }

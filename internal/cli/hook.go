@@ -46,7 +46,7 @@ func hookCommand() *cobra.Command {
 		Use:     "hook",
 		Short:   "Decide one tool call (the agent runs this before each)",
 		Example: examples(`echo '{"hook_event_name": "PreToolUse", "cwd": "/src/shop", "tool_name": "Bash", "tool_input": {"command": "ls"}}' | countersign hook`),
-		Args:    cobra.NoArgs,
+		Args:    func(cmd *cobra.Command, args []string) error { return blockOn(cobra.NoArgs(cmd, args)) },
 	}
 	named.addTo(cmd, "whichever the call is from")
 	cmd.Flags().DurationVar(&k.timeout, "timeout", 0, "the time-out that the wiring gives the hook, if not the agent's default")

@@ -7,22 +7,27 @@ import (
 	"os"
 	"strings"
 
+	"countersign/internal/config"
+	"countersign/internal/setup"
+
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
-
-	"countersign/internal/safe"
 )
 
-// selfPath returns this program with links followed, which is the path that the gate protects.
+// selfPath returns the path by which an agent's settings should name this program.
 func selfPath() (string, error) {
 	self, err := os.Executable()
+	if path, ready := setup.Lasting(realPath(self)); ready {
+		return path, err
+	}
 	return realPath(self), err
 }
 
 // rewiring is a run of init or uninstall.
 type rewiring struct {
-	remove, watch, yes, dryRun bool
-	agents                     agentFlag
+	yes, dryRun bool
+	agents      agentFlag
+	plan        func() ([]setup.Step, error)
 }
 
 func (r *rewiring) addFlags(cmd *cobra.Command) {
@@ -32,6 +37,14 @@ func (r *rewiring) addFlags(cmd *cobra.Command) {
 
 func initCommand() *cobra.Command {
 	var r rewiring
+	var watch bool
+	r.plan = func() ([]setup.Step, error) {
+		self, err := os.Executable()
+		if err != nil {
+			return nil, err
+		}
+		return setup.Install(realPath(self), r.agents.orFound(), watch)
+	}
 	cmd := &cobra.Command{
 		Use:   "init",
 		Short: "Wire the gate into the agent, for every project",
@@ -42,14 +55,17 @@ the changes and asks first. Run it again after moving the binary; uninstall take
 	}
 	r.addFlags(cmd)
 	r.agents.addTo(cmd, "those that you have")
-	cmd.Flags().BoolVar(&r.watch, "watch", false, "record what would be held, and block nothing")
+	cmd.Flags().BoolVar(&watch, "watch", false, "record what would be held, and block nothing")
 	cmd.RunE = func(*cobra.Command, []string) error {
 		if done, err := r.run("The gate is wired already: nothing to change."); !done {
 			return err
 		}
 		fmt.Println("Done. Restart the agent, and run `countersign doctor` in a project to prove that the gate is alive.")
-		if r.watch {
+		fmt.Println("Before you remove or move the program, run `countersign uninstall`: without it, the agent's calls are blocked.")
+		if watch {
 			fmt.Println("It is watch-only: `countersign log --outcome watched` shows what it would hold, and `countersign init` makes it hold.")
+		} else if c, err := config.User(); err == nil && c.Gate.Watch {
+			fmt.Printf("It blocks nothing until you remove gate.watch from %s.\n", config.UserFile())
 		}
 		return nil
 	}
@@ -85,8 +101,8 @@ func (r *rewiring) run(idle string) (done bool, _ error) {
 		}
 	}
 	for _, e := range edits {
-		if err := e.apply(); err != nil {
-			return false, exitError{1, fmt.Errorf("can't change %s: %w; make it and its folder writable, and run this again", safe.Line(e.Path), err)}
+		if err := e.Apply(); err != nil {
+			return false, exitError{1, err}
 		}
 	}
 	return true, nil

@@ -27,7 +27,7 @@ type terminal struct {
 // ask shows a record and puts its questions. It stops at the first wrong answer.
 func (t terminal) ask(ctx context.Context, p gate.Prompt) (gate.Reply, error) {
 	reply, shown := gate.Reply{By: signer(), Via: t.via}, time.Now()
-	help := "Or type d for the full diff, or no and a reason to refuse."
+	help := "To approve, answer below. For the full diff, type d. To refuse, type no and a reason."
 	if t.canSkip {
 		help += " Enter skips."
 	}

@@ -6,10 +6,17 @@ import (
 	"github.com/spf13/cobra"
 
 	"countersign/internal/config"
+	"countersign/internal/setup"
 )
 
 func uninstallCommand() *cobra.Command {
-	r := rewiring{remove: true}
+	var r rewiring
+	r.plan = func() ([]setup.Step, error) {
+		if len(r.agents) > 0 {
+			return setup.Uninstall(r.agents, false)
+		}
+		return setup.Uninstall(agents(), true)
+	}
 	cmd := &cobra.Command{
 		Use:     "uninstall",
 		Short:   "Take the gate out of the agent, and keep the ledger",

@@ -89,6 +89,9 @@ func UserFile() string { return filepath.Join(folder("XDG_CONFIG_HOME", ".config
 // StateDir returns the folder of the ledger and of all else that the gate keeps. It may not exist yet.
 func StateDir() string { return folder("XDG_STATE_HOME", ".local/state") }
 
+// DataDir returns the folder in which init may keep a copy of the program.
+func DataDir() string { return folder("XDG_DATA_HOME", ".local/share") }
+
 // folder ignores a relative path, as the XDG standard says to: it would lead into the project.
 func folder(variable, usual string) string {
 	base := os.Getenv(variable)

@@ -39,7 +39,9 @@ func (g *Gate) loadRun(c *Call) (run, error) {
 	if err != nil || !r.Began.IsZero() || c.Source == Exec {
 		return r, err
 	}
-	g.forgetOldRuns()
+	if fingerprint(c.Run)[0] == '0' { // one run in sixteen is often enough
+		g.forgetOldRuns()
+	}
 	err = g.updateRun(c, func(stored *run) {
 		if stored.Began.IsZero() {
 			stored.Began = time.Now()

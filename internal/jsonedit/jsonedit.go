@@ -11,10 +11,13 @@ import (
 	"slices"
 	"strings"
 
+	"countersign/internal/textfile"
+
 	"github.com/tailscale/hujson"
 )
 
-const bom = "\ufeff"
+// maxDepth is far above what settings need. The parser has no bound, and would run out of stack.
+const maxDepth = 10_000
 
 // File is a JSON object that is being edited. A path is the keys that lead to a value.
 type File struct {
@@ -26,14 +29,17 @@ type File struct {
 // Parse reads a JSON object. No text is an empty one.
 func Parse(text []byte) (*File, error) {
 	f := &File{newline: "\n", indent: "  "}
-	if rest, ok := bytes.CutPrefix(text, []byte(bom)); ok {
-		f.prefix, text = bom, rest
+	if prefix, ok := bytes.CutSuffix(text, textfile.Decode(text)); ok { // a byte-order mark, which stays
+		f.prefix, text = string(prefix), text[len(prefix):]
 	}
 	if bytes.Contains(text, []byte("\r\n")) {
 		f.newline = "\r\n"
 	}
 	if len(bytes.TrimSpace(text)) == 0 {
 		text = []byte("{}" + f.newline)
+	}
+	if nesting(text) > maxDepth {
+		return nil, fmt.Errorf("it is nested over %d deep", maxDepth)
 	}
 	var err error
 	if f.root, err = hujson.Parse(text); err != nil {
@@ -46,12 +52,39 @@ func Parse(text []byte) (*File, error) {
 	if len(object.Members) > 0 {
 		before := object.Members[0].Name.BeforeExtra
 		if i := bytes.LastIndexByte(before, '\n'); i >= 0 {
-			f.indent = string(before[i+1:])
+			line := before[i+1:]
+			f.indent = string(line[:len(line)-len(bytes.TrimLeft(line, " \t"))])
 		} else {
 			f.newline, f.indent = "", ""
 		}
 	}
 	return f, nil
+}
+
+// nesting returns how deep text's brackets go, outside its strings.
+func nesting(text []byte) (most int) {
+	depth, quoted := 0, false
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\\':
+			i++
+		case c == '"' || c == '\n' && quoted: // a comment may have left one open
+			quoted = !quoted
+		case !quoted && (c == '[' || c == '{'):
+			depth++
+			most = max(most, depth)
+		case !quoted && (c == ']' || c == '}'):
+			depth--
+		}
+	}
+	return most
+}
+
+// Plain returns the file's text as plain JSON, without comments or trailing commas.
+func (f *File) Plain() []byte {
+	root := f.root.Clone()
+	root.Standardize()
+	return root.Pack()
 }
 
 // Bytes returns the file's text.
@@ -72,7 +105,10 @@ func (f *File) Append(value any, path ...string) {
 	if n := len(array.Elements); n > 0 {
 		item.BeforeExtra = separator(array.Elements[n-1].BeforeExtra, n)
 	} else {
-		item.BeforeExtra, array.AfterExtra = f.line(len(path)+1), f.line(len(path))
+		item.BeforeExtra, array.AfterExtra = f.opening(array.AfterExtra, len(path)+1), f.line(len(path))
+	}
+	if n := len(array.Elements); n > 0 && array.Elements[n-1].AfterExtra != nil { // a trailing comma stays one
+		item.AfterExtra = hujson.Extra{}
 	}
 	array.Elements = append(array.Elements, item)
 }
@@ -117,12 +153,11 @@ func (f *File) Replace(change func(item string) []string, path ...string) {
 // separator returns the space to put before a new item, given that before the last of n.
 func separator(last hujson.Extra, n int) hujson.Extra {
 	if i := bytes.LastIndexByte(last, '\n'); i >= 0 {
-		return last[len(bytes.TrimSuffix(last[:i], []byte("\r"))):]
-	}
-	if n == 1 {
+		last = last[len(bytes.TrimSuffix(last[:i], []byte("\r"))):]
+	} else if n == 1 {
 		return hujson.Extra(" ")
 	}
-	return last
+	return last[:len(last)-len(bytes.TrimLeft(last, " \t\r\n"))] // and no comment
 }
 
 // member returns an object's value for key. Of a repeated key, the last counts.
@@ -152,15 +187,25 @@ func (f *File) reach(path []string, fresh hujson.ValueTrimmed) *hujson.Value {
 				m.Value.Value = fresh
 			}
 			if n := len(object.Members); n > 0 {
-				m.Name.BeforeExtra = separator(object.Members[n-1].Name.BeforeExtra, n)
+				if m.Name.BeforeExtra = separator(object.Members[n-1].Name.BeforeExtra, n); object.Members[n-1].Value.AfterExtra != nil {
+					m.Value.AfterExtra = hujson.Extra{}
+				}
 			} else {
-				m.Name.BeforeExtra, object.AfterExtra = f.line(depth+1), f.line(depth)
+				m.Name.BeforeExtra, object.AfterExtra = f.opening(object.AfterExtra, depth+1), f.line(depth)
 			}
 			object.Members = append(object.Members, m)
 		}
 		at = member(at, key)
 	}
 	return at
+}
+
+// opening returns what goes before the first item of what held only inside. A comment stays.
+func (f *File) opening(inside hujson.Extra, depth int) hujson.Extra {
+	if len(bytes.TrimSpace(inside)) == 0 {
+		return f.line(depth)
+	}
+	return inside
 }
 
 func (f *File) line(depth int) hujson.Extra {

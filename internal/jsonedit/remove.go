@@ -37,7 +37,6 @@ func remove(at *hujson.Value, keep Vacancy, path []string, depth int) bool {
 	if depth == len(path) {
 		return true
 	}
-	// Space after the last item belongs to its container: left on the item, it packs as a trailing comma.
 	switch v := at.Value.(type) {
 	case *hujson.Object:
 		child := member(at, path[depth])
@@ -48,17 +47,20 @@ func remove(at *hujson.Value, keep Vacancy, path []string, depth int) bool {
 		for child != &v.Members[i].Value {
 			i++
 		}
+		comma := v.Members[len(v.Members)-1].Value.AfterExtra != nil
 		if v.Members = slices.Delete(v.Members, i, i+1); len(v.Members) > 0 {
-			v.Members[0].Name.BeforeExtra, v.Members[len(v.Members)-1].Value.AfterExtra = first, nil
+			v.Members[0].Name.BeforeExtra = first
+			end(&v.Members[len(v.Members)-1].Value, &v.AfterExtra, comma)
 		}
 	case *hujson.Array:
 		i, err := strconv.Atoi(path[depth])
 		if err != nil || i < 0 || i >= len(v.Elements) || !remove(&v.Elements[i], keep, path, depth+1) {
 			return false
 		}
-		first := v.Elements[0].BeforeExtra
+		first, comma := v.Elements[0].BeforeExtra, v.Elements[len(v.Elements)-1].AfterExtra != nil
 		if v.Elements = slices.Delete(v.Elements, i, i+1); len(v.Elements) > 0 {
-			v.Elements[0].BeforeExtra, v.Elements[len(v.Elements)-1].AfterExtra = first, nil
+			v.Elements[0].BeforeExtra = first
+			end(&v.Elements[len(v.Elements)-1], &v.AfterExtra, comma)
 		}
 	}
 	space := emptySpace(at)
@@ -68,6 +70,15 @@ func remove(at *hujson.Value, keep Vacancy, path []string, depth int) bool {
 		*space = nil
 	}
 	return space != nil && depth > keep.Depth
+}
+
+// end makes an item the last. A trailing comma is packed exactly if that has space of its own after it.
+func end(last *hujson.Value, closing *hujson.Extra, comma bool) {
+	if comma {
+		last.AfterExtra = append(hujson.Extra{}, last.AfterExtra...)
+	} else {
+		last.AfterExtra, *closing = nil, slices.Concat(last.AfterExtra, *closing)
+	}
 }
 
 // emptySpace returns what is between the brackets of an empty object or array, and nil for all else.

@@ -200,11 +200,15 @@ func (c *changes) String() string {
 
 // items returns one line for each file.
 func (c *changes) items() (items []string) {
-	for _, path := range c.paths() {
+	paths, width := c.paths(), 0
+	for _, path := range paths[:min(len(paths), maxItems)] {
+		width = max(width, min(len(path), 50))
+	}
+	for _, path := range paths {
 		file := c.files[path]
 		item := fmt.Sprintf("%6s %-6s %s", fmt.Sprint("+", file.added), fmt.Sprint("-", file.removed), path)
 		if file.note != "" {
-			item += "  (" + file.note + ")"
+			item += strings.Repeat(" ", max(0, width-len(path))) + "  (" + file.note + ")"
 		}
 		items = append(items, item)
 	}

@@ -29,7 +29,7 @@ const (
 // hookCommand is for the user's own shell, whichever that is. A shell takes an empty file for a script
 // that succeeds. A hook starts in the session's folder, which its payload doesn't name.
 func hookCommand(program string) string {
-	return fmt.Sprintf("test -s %s && exec %[1]s hook --agent codex --project .; echo '%sconfig.toml.' >&2; exit 2", agent.Quote(program), agent.Recovery)
+	return fmt.Sprintf("test -s %s && exec %[1]s hook --agent codex --project .; echo '%sconfig.toml, usually in ~/.codex, with the other tables that name countersign.' >&2; exit 2", agent.Quote(program), agent.Recovery)
 }
 
 // handler is the hook's entry. Without onFailure, the call runs after a crash, a kill or a time-out.

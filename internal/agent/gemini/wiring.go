@@ -13,8 +13,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tailscale/hujson"
-
 	"countersign/internal/agent"
 	"countersign/internal/boundary"
 	"countersign/internal/glob"
@@ -34,7 +32,7 @@ const (
 // standard error only if its output is empty, so a denial that is left there beforehand is the
 // answer of a gate that is missing, crashes or is killed.
 func hookCommand(program string) string {
-	return fmt.Sprintf(`echo '{"decision":"deny","reason":"%ssettings.json."}' >&2; exec %s hook --agent gemini --timeout %s 2>/dev/null`,
+	return fmt.Sprintf(`echo '{"decision":"deny","reason":"%ssettings.json, usually in ~/.gemini."}' >&2; exec %s hook --agent gemini --timeout %s 2>/dev/null`,
 		agent.Recovery, agent.Quote(program), agent.HookTimeout)
 }
 
@@ -47,16 +45,15 @@ type handler struct {
 
 // parseSettings reads JSON that may have comments. No text is an empty object.
 func parseSettings(text []byte) (settings agent.Object, err error) {
-	if text, err = agent.UTF8(text); err != nil || len(bytes.TrimSpace(text)) == 0 {
+	if text, err = agent.UTF8(text); err != nil {
 		return nil, err
 	}
-	if text, err = hujson.Standardize(slices.Clone(text)); err != nil {
-		return nil, err
+	f, err := jsonedit.Parse(text)
+	if err != nil {
+		return nil, fmt.Errorf("%w; mend that", err)
 	}
-	if json.Unmarshal(text, &settings) != nil {
-		return nil, errors.New("it is not a JSON object")
-	}
-	return settings, nil
+	err = json.Unmarshal(f.Plain(), &settings)
+	return settings, err
 }
 
 func readSettings(file string) (agent.Object, error) {
@@ -111,7 +108,7 @@ func (Agent) Files(self string) []agent.File {
 func addHook(text []byte, before jsonedit.Vacancy, self string) ([]byte, jsonedit.Vacancy, error) {
 	settings, err := parseSettings(text)
 	if err != nil {
-		return nil, before, fmt.Errorf("%w; mend that", err)
+		return nil, before, err
 	}
 	if misshapen(settings) {
 		return nil, before, errors.New(`"hooks" must be an object, and "BeforeTool" in it a list; mend that`)
@@ -141,7 +138,7 @@ func removeHooks(text []byte, before jsonedit.Vacancy) ([]byte, error) {
 	settings, bad := parseSettings(text)
 	f, err := jsonedit.Parse(text)
 	if err = cmp.Or(bad, err); err != nil {
-		return nil, fmt.Errorf("%w; mend that", err)
+		return nil, err
 	}
 	for _, h := range slices.Backward(wiredHooks(settings)) {
 		f.Remove(before, h.at...)

@@ -1,6 +1,9 @@
-package cli
+package dialog
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"strings"
+)
 
 // These are the few MCP messages that the dialog needs. An SDK would bring net/http and a schema
 // library into the binary, and every tool call would pay for their start-up.
@@ -62,3 +65,9 @@ func initializeResult(version string) json.RawMessage {
 	}
 	return json.RawMessage(`{"protocolVersion":"` + version + `","capabilities":{},"serverInfo":{"name":"countersign","version":"1"}}`)
 }
+
+// Hello is a client's first message.
+const Hello = `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{}}}` + "\n"
+
+// Welcomes reports whether reply is a Server's answer to Hello.
+func Welcomes(reply string) bool { return strings.Contains(reply, string(initializeResult(""))) }

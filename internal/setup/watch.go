@@ -1,16 +1,18 @@
-package cli
+package setup
 
 import (
 	"bytes"
 	"errors"
 	"regexp"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
 
 	"countersign/internal/agent"
 	"countersign/internal/config"
 	"countersign/internal/jsonedit"
+	"countersign/internal/textfile"
 )
 
 // watchMark ends each line that init puts in the user's config, and only those are taken out again.
@@ -22,7 +24,7 @@ func watchSetting() agent.File {
 
 func watches(text []byte) (bool, error) {
 	var c config.Config
-	err := toml.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &c)
+	err := toml.Unmarshal(textfile.Decode(text), &c)
 	return c.Gate.Watch, err
 }
 
@@ -31,6 +33,7 @@ func addWatch(text []byte, v jsonedit.Vacancy) ([]byte, jsonedit.Vacancy, error)
 	if on, _ := watches(text); on {
 		return text, v, nil
 	}
+	text = editable(text)
 	newline := "\n"
 	if bytes.Contains(text, []byte("\r\n")) {
 		newline = "\r\n"
@@ -49,7 +52,19 @@ func addWatch(text []byte, v jsonedit.Vacancy) ([]byte, jsonedit.Vacancy, error)
 }
 
 // removeWatch keeps the table's header if the user has put settings of their own under it.
-func removeWatch(text []byte, _ jsonedit.Vacancy) ([]byte, error) {
-	text = regexp.MustCompile(`\r?\nwatch = true`+watchMark).ReplaceAll(text, nil)
-	return regexp.MustCompile(`\r?\n\[gate\]`+watchMark+`(\s*(\[|\z))`).ReplaceAll(text, []byte("$1")), nil
+func removeWatch(raw []byte, _ jsonedit.Vacancy) ([]byte, error) {
+	text := editable(raw)
+	if !bytes.Contains(text, []byte(watchMark)) {
+		return raw, nil
+	}
+	text = regexp.MustCompile(`(?m)(\A|\r?\n)[ \t]*watch *= *true *`+watchMark).ReplaceAll(text, nil)
+	return regexp.MustCompile(`(?:\A|\r?\n)\[gate\] *`+watchMark+`(\s*(\[|\z))`).ReplaceAll(text, []byte("$1")), nil
+}
+
+// editable leaves UTF-8 as it is, with any byte-order mark. UTF-16 that is edited becomes UTF-8.
+func editable(raw []byte) []byte {
+	if utf8.Valid(raw) {
+		return raw
+	}
+	return textfile.Decode(raw)
 }
