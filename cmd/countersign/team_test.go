@@ -123,8 +123,12 @@ func TestTeamCommandsNameTheirFaults(t *testing.T) {
 	p := newPair(t)
 	const verify = "countersign verify --link-file ../remote.git/link"
 	update := strings.Repeat("0", 40) + " " + strings.Repeat("1", 40) + " refs/heads/"
+	p.write("big.pub", strings.Repeat("x", 64<<10+1))
 	for script, want := range map[string]string{
-		"echo " + update + "work | countersign verify": "give a verifier's link",
+		"countersign verify --link-file big.pub":                                     "limit of 4 KB",
+		"countersign team join --key big " + p.link:                                  "limit of 64 KB",
+		verify + " --grace 721h":                                                     "--grace is from",
+		"echo " + update + "work | countersign verify":                               "give a verifier's link",
 		"true | " + verify:                                                           "no update to check",
 		"echo 000 111 refs/heads/main | " + verify:                                   "two commits in full",
 		verify + " " + update + "main":                                               "give --repo",

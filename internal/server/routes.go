@@ -153,7 +153,10 @@ func (s *Server) handler(handle func(*call) error, kinds []store.Kind) http.Hand
 		}
 		status, level := http.StatusOK, slog.LevelDebug
 		if err != nil && c.ctx.Err() == nil {
-			status, level = s.fail(c, err), slog.LevelInfo
+			// Each gate looks for its request before it submits it, and each page asks what to sign.
+			if status = s.fail(c, err); status != http.StatusNotFound && status != http.StatusPreconditionRequired {
+				level = slog.LevelInfo
+			}
 		}
 		s.metrics.count(r.Pattern, status)
 		s.config.Log.Log(c.ctx, level, "call", "route", r.Pattern, "status", status, "person", c.who.Person, "machine", c.who.Machine, "ms", time.Since(began).Milliseconds())
