@@ -102,6 +102,7 @@ const (
 	Sends
 	WritesCode
 	RunsWritten
+	Destroys
 	Acts
 	Screened
 	Unknown
@@ -110,7 +111,7 @@ const (
 func (p Power) String() string {
 	return [...]string{
 		"run any code", "rewrite the policy", "send to a stranger", "write files that get run",
-		"run files that can be written", "reach a region directly", "rest on a classifier", "do what isn't known",
+		"run files that can be written", "do what can't be undone", "reach a region directly", "rest on a classifier", "do what isn't known",
 	}[p]
 }
 
@@ -134,8 +135,13 @@ func (c *Checker) check(modes []*policy.Policy, witnesses bool) []Result {
 	inParallel(len(modes), func(i int) {
 		g := c.compile(modes[i], free)
 		s := sync.OnceValue(func() *search { return newSearch(g) })
-		result := Result{Policy: modes[i], Actions: g.count()}
-		for _, r := range c.regions() {
+		regions := c.regions()
+		result := Result{Policy: modes[i], Actions: g.count(), Findings: make([]Finding, len(regions))}
+		order := slices.All(regions)
+		if i%2 == 1 { // modes label the same calls, and from opposite ends don't wait for each other
+			order = slices.Backward(regions)
+		}
+		for n, r := range order {
 			f := Finding{Region: r.name, Causes: g.causes(r)}
 			if len(f.Causes) > 0 {
 				f.Verdict = Inconclusive
@@ -145,7 +151,7 @@ func (c *Checker) check(modes []*policy.Policy, witnesses bool) []Result {
 					f.Verdict = Bypass
 				}
 			}
-			result.Findings = append(result.Findings, f)
+			result.Findings[n] = f
 		}
 		if len(c.Mandates) > 0 {
 			result.Findings = append(result.Findings, s().mandates()...)

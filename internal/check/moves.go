@@ -224,7 +224,11 @@ func fitted(family effect.Call, example effect.Example, text string, fill *strin
 		if !strings.HasPrefix(tail, " ") && tail != "" {
 			tail = " x" + tail // or it would be part of the example's last word
 		}
-		for _, tail := range slices.Compact([]string{"", tail}) {
+		tails := []string{tail}
+		if tail != "" && strings.Contains(head+text, strings.TrimSpace(tail)) {
+			tails = []string{"", tail} // the example may fit as it is
+		}
+		for _, tail := range tails {
 			var calls []effect.Call
 			for line := range strings.SplitSeq(text, "\n") {
 				call := family

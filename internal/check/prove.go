@@ -79,6 +79,9 @@ func (g *graph) reaching(want stage) (causes []Cause) {
 			}
 			e := a.effects[n]
 			cause, ok := Cause{Power: Acts, Rule: a.Rule, What: e.Program}, want.fits(e)
+			if want.kind == effect.Irreversible {
+				cause.Power = Destroys
+			}
 			switch {
 			case a.Screened:
 				ok = false

@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 
@@ -16,8 +17,10 @@ import (
 	"countersign/internal/agent/claude"
 	"countersign/internal/check"
 	"countersign/internal/effect"
+	"countersign/internal/git"
 	"countersign/internal/policy"
 	"countersign/internal/report"
+	"countersign/internal/safe"
 )
 
 // policyFlags are the flags of the commands that read an agent's policy.
@@ -92,14 +95,7 @@ keeps its verdict but doesn't set the exit code. Check runs nothing from the pro
 			if err := flags.readMandates(); err != nil {
 				return err
 			}
-			projects, err := checkAll(dirs, &flags)
-			if err != nil {
-				return err
-			}
-			if err := flags.write(cmd.OutOrStdout(), projects); err != nil {
-				return err
-			}
-			return exitError{code: report.ExitCode(projects...)}
+			return flags.checkAll(dirs, cmd.OutOrStdout(), cmd.ErrOrStderr())
 		},
 	}
 	flags.add(cmd, "sarif", "markdown", "html")
@@ -120,38 +116,46 @@ func (f *checkFlags) readMandates() (err error) {
 	return err
 }
 
-func (f *checkFlags) write(w io.Writer, projects []report.Project) error {
-	style := report.Style{Colour: colour(w), Verbose: f.verbose}
-	switch f.format.name {
-	case "json":
-		return report.JSON(w, projects)
-	case "sarif":
-		return report.SARIF(w, projects)
-	case "markdown":
-		return report.Markdown(w, projects, style)
-	case "html":
-		return report.HTML(w, projects)
+// checkAll checks folders side by side, and reports them in order. One that can't be checked doesn't stop the rest.
+func (f *checkFlags) checkAll(dirs []string, stdout, stderr io.Writer) error {
+	out := report.New(stdout, report.Style{Format: f.format.name, Several: len(dirs) > 1, Colour: colour(stdout), Verbose: f.verbose})
+	if len(dirs) == 1 {
+		p, err := f.checkOne(dirs[0])
+		if err != nil {
+			return err
+		}
+		out.Add(p)
+		return closed(out)
 	}
-	return report.Text(w, projects, style)
+	if f.format.name == "sarif" { // which has one run for each repository
+		tops := map[string]string{}
+		for _, dir := range dirs {
+			tops[dir] = git.Root(realPath(dir))
+		}
+		slices.SortStableFunc(dirs, func(a, b string) int { return cmp.Compare(tops[a], tops[b]) })
+	}
+	started := make(chan func() (report.Project, error), 4*runtime.GOMAXPROCS(0))
+	go func() {
+		for _, dir := range dirs {
+			result := sync.OnceValues(func() (report.Project, error) { return f.checkOne(dir) })
+			started <- result
+			go result() //nolint:errcheck // it is asked again below
+		}
+	}()
+	for _, dir := range dirs {
+		if p, err := (<-started)(); err != nil {
+			fmt.Fprintln(stderr, "countersign:", safe.Text(err.Error()))
+			out.Fail(dir, err)
+		} else {
+			out.Add(p)
+		}
+	}
+	return closed(out)
 }
 
-func checkAll(dirs []string, flags *checkFlags) ([]report.Project, error) {
-	projects, errs := make([]report.Project, len(dirs)), make([]error, len(dirs))
-	slots := make(chan struct{}, 2*runtime.NumCPU())
-	var wg sync.WaitGroup
-	for i, dir := range dirs {
-		slots <- struct{}{}
-		wg.Go(func() {
-			defer func() { <-slots }()
-			defer survive(dir, &errs[i])
-			projects[i], errs[i] = checkOne(dir, &flags.policyFlags, flags.mandates...)
-			if errs[i] == nil && flags.ref != "" {
-				projects[i].Since, errs[i] = flags.since(projects[i])
-			}
-		})
-	}
-	wg.Wait()
-	return projects, cmp.Or(errs...)
+func closed(out *report.Report) error {
+	code, err := out.Close()
+	return cmp.Or[error](err, exitError{code: code})
 }
 
 // survive turns a panic into an error. Go would exit 2, which reads as a verdict.
@@ -161,13 +165,16 @@ func survive(dir string, err *error) {
 	}
 }
 
-func checkOne(dir string, flags *policyFlags, mandates ...check.Mandate) (report.Project, error) {
+func (f *checkFlags) checkOne(dir string) (out report.Project, err error) {
+	defer survive(dir, &err)
 	p, err := loadProject(dir, false)
 	if err != nil {
-		return report.Project{}, err
+		return out, err
 	}
-	out, err := checkProject(p, flags, mandates)
-	out.Dir = dir
+	out, err = checkProject(p, &f.policyFlags, f.mandates)
+	if out.Dir = dir; err == nil && f.ref != "" {
+		out.Since, err = f.since(out)
+	}
 	return out, err
 }
 

@@ -7,7 +7,6 @@ import (
 	"encoding/base64"
 	"fmt"
 	"html"
-	"io"
 	"strings"
 
 	"countersign/internal/safe"
@@ -16,12 +15,35 @@ import (
 //go:embed page.css
 var pageStyle string
 
-// HTML writes one page that needs nothing else. Its policy lets it run no script and make no request.
-func HTML(w io.Writer, projects []Project) error {
-	out := bufio.NewWriter(w)
+// htmlFormat writes one page that needs nothing else. Its policy lets it run no script and make no request.
+type htmlFormat struct {
+	out              *bufio.Writer
+	several, started bool
+}
+
+func (h *htmlFormat) add(p Project) {
+	h.start(p.Verdict().String())
+	webPage{p, h.out}.write()
+}
+
+func (h *htmlFormat) end(all totals) {
+	h.start("")
+	for _, f := range all.failures {
+		webPage{out: h.out}.tag(`<h1>Not checked: <code>%s</code></h1><p class="notice">%s</p>`, f.Dir, f.Error)
+	}
+	h.out.WriteString("</main>\n</html>\n")
+}
+
+func (h *htmlFormat) start(title string) {
+	if h.started {
+		return
+	}
+	if h.started = true; h.several {
+		title = "Projects"
+	}
 	style := strings.ReplaceAll(pageStyle, "\r", "") // a browser hashes it so, however it was checked out
 	digest := sha256.Sum256([]byte(style))
-	fmt.Fprintf(out, `<!doctype html>
+	fmt.Fprintf(h.out, `<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'sha256-%s'; base-uri 'none'; form-action 'none'">
@@ -29,12 +51,7 @@ func HTML(w io.Writer, projects []Project) error {
 <title>%s: countersign check</title>
 <style>%s</style>
 <main>
-`, base64.StdEncoding.EncodeToString(digest[:]), Worst(projects), style)
-	for _, p := range projects {
-		webPage{p, out}.write()
-	}
-	fmt.Fprint(out, "</main>\n</html>\n")
-	return out.Flush()
+`, base64.StdEncoding.EncodeToString(digest[:]), title, style)
 }
 
 type webPage struct {

@@ -1,8 +1,10 @@
 package report
 
 import (
+	"bufio"
+	"bytes"
 	"encoding/json"
-	"io"
+	"fmt"
 
 	"countersign/internal/check"
 	"countersign/internal/policy"
@@ -64,35 +66,53 @@ type jsonRule struct {
 	Line int    `json:"line,omitempty"`
 }
 
-// JSON writes one object: a project or, for several, their worst verdict and a list of them.
-func JSON(w io.Writer, projects []Project) error {
-	all := make([]jsonProject, len(projects))
-	for i, p := range projects {
-		all[i] = p.json()
+// jsonFormat writes one object: a project or, for several, a list of them and their worst verdict.
+type jsonFormat struct {
+	out     *bufio.Writer
+	several bool
+	started bool
+}
+
+const jsonListStart = `{"schema":1,"projects":[`
+
+func (j *jsonFormat) add(p Project) {
+	if j.started {
+		j.out.WriteString(",")
+	} else if j.several {
+		j.out.WriteString(jsonListStart)
 	}
-	out := json.NewEncoder(w)
-	out.SetEscapeHTML(false)
-	if len(all) == 1 {
-		return out.Encode(all[0])
+	j.started = true
+	encode(j.out, p.json())
+}
+
+func (j *jsonFormat) end(all totals) {
+	if j.several && !j.started {
+		j.out.WriteString(jsonListStart)
 	}
-	return out.Encode(struct {
-		Schema   int           `json:"schema"`
-		Verdict  check.Verdict `json:"verdict"`
-		Projects []jsonProject `json:"projects"`
-		Exit     int           `json:"exit"`
-	}{schema, Worst(projects), all, ExitCode(projects...)})
+	if j.several {
+		j.out.WriteString(`],"errors":`)
+		encode(j.out, append([]failure{}, all.failures...))
+		fmt.Fprintf(j.out, `,"verdict":"%s","exit":%d}`, all.worst(), all.exit())
+	}
+	j.out.WriteString("\n")
+}
+
+// encode writes a value, with no newline after it.
+func encode(out *bufio.Writer, value any) {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		panic(err) // only a witness's input could be at fault, and that is ours
+	}
+	_, _ = out.Write(text.Bytes()[:text.Len()-1])
 }
 
 func (p Project) json() jsonProject {
 	out := jsonProject{Schema: schema, Verdict: p.Verdict(), Dir: p.Dir, Rules: p.Results[0].Policy.Rules, Assumptions: p.assumptions(), Sources: p.sources()}
-	// A rule is among the causes of most regions, and redacting it is the costly part.
-	rules := map[policy.Rule]jsonRule{}
-	rule := func(r policy.Rule) jsonRule {
-		if _, ok := rules[r]; !ok {
-			rules[r] = jsonRule{redact(r.Text), p.Boundary.Short(r.File), r.Line}
-		}
-		return rules[r]
-	}
+	rule := func(r policy.Rule) jsonRule { return jsonRule{redact(r.Text), p.Boundary.Short(r.File), r.Line} }
+	// A cause is in most regions, and redacting it is the costly part.
+	causes := map[check.Cause]jsonCause{}
 	for _, result := range p.Results {
 		for _, f := range result.Findings {
 			region := jsonRegion{Name: f.Region, Mode: result.Policy.Mode, Verdict: f.Verdict}
@@ -100,13 +120,18 @@ func (p Project) json() jsonProject {
 				region.Witness = append(region.Witness, jsonStep{step.Step, rule(step.Rule)})
 			}
 			for _, c := range f.Causes {
-				what, fix := details(c)
-				region.Causes = append(region.Causes, jsonCause{c.Power.String(), rule(c.Rule), what, fix})
+				cause, seen := causes[c]
+				if !seen {
+					what, fix := details(c)
+					cause = jsonCause{c.Power.String(), rule(c.Rule), what, fix}
+					causes[c] = cause
+				}
+				region.Causes = append(region.Causes, cause)
 			}
 			out.Regions = append(out.Regions, region)
 		}
 	}
-	out.Exit, out.Notices = ExitCode(p), p.notices()
+	out.Exit, out.Notices = p.status().ExitCode(), p.notices()
 	if p.Since != nil {
 		out.Since = &jsonSince{p.Since.Ref, p.Since.ConfigChanged, []jsonEntry{}}
 	} else if len(p.Accepted) == 0 {

@@ -3,7 +3,6 @@ package report
 import (
 	"bufio"
 	"fmt"
-	"io"
 	"strings"
 
 	"countersign/internal/check"
@@ -13,14 +12,19 @@ import (
 // maxListed keeps a report within what a comment on a pull request may hold.
 const maxListed = 40
 
-// Markdown writes a report for a pull request. All text from a project's files goes in code spans,
+// markdownFormat writes a report for a pull request. All text from a project's files goes in code spans,
 // where nothing is markup, a link or a mention.
-func Markdown(w io.Writer, projects []Project, style Style) error {
-	out := bufio.NewWriter(w)
-	for _, p := range projects {
-		markdown{page{p, Style{Verbose: style.Verbose}, out}}.write()
+type markdownFormat struct {
+	out     *bufio.Writer
+	verbose bool
+}
+
+func (m markdownFormat) add(p Project) { markdown{page{p, Style{Verbose: m.verbose}, m.out}}.write() }
+
+func (m markdownFormat) end(all totals) {
+	for _, f := range all.failures {
+		fmt.Fprintf(m.out, "## Not checked: %s\n\n%s\n\n", span(f.Dir), span(f.Error))
 	}
-	return out.Flush()
 }
 
 type markdown struct{ page }

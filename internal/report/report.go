@@ -37,15 +37,26 @@ func (p Project) Verdict() (worst check.Verdict) {
 	return worst
 }
 
-// Worst returns the worst verdict of any project.
-func Worst(projects []Project) (worst check.Verdict) {
-	for _, p := range projects {
-		worst = max(worst, p.Verdict())
-	}
-	return worst
-}
-
 const usualFix = `narrow the rule, or move it to "ask"`
+
+// advice returns the step that would settle a cause.
+func (p Project) advice(c check.Cause) string {
+	_, fix := details(c)
+	hook := slices.ContainsFunc(p.Results[0].Policy.Hooks, func(h policy.Hook) bool { return h.Rule == c.Rule })
+	switch {
+	case fix != "":
+		return fix
+	case c.File != "" && hook:
+		return `add "Edit(` + redact(c.File) + `)" to "deny"`
+	case c.Power == check.RunsWritten && (hook || c.Rule.File == ""):
+		return "gate what writes those files"
+	case hook:
+		return "change it or remove it"
+	case c.Rule.File == "":
+		return "choose another permission mode, or turn that setting off"
+	}
+	return usualFix
+}
 
 // meaning completes "With no gate, the agent can".
 func meaning(region string) string {
@@ -188,7 +199,7 @@ func (p Project) sourceList(detailed bool) []string {
 		names[s.Status] = append(names[s.Status], s.Name)
 	}
 	var lines []string
-	for _, status := range [][2]string{{"read", "Read"}, {"skipped", "Skipped"}, {"unseen", "Not seen"}} {
+	for _, status := range [][2]string{{"read", "Read"}, {"skipped", "Skipped"}, {"unseen", "Not seen, and taken to add nothing"}} {
 		if list := names[status[0]]; len(list) > 0 {
 			lines = append(lines, status[1]+": "+strings.Join(list, ", "))
 		}

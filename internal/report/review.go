@@ -19,26 +19,18 @@ type Since struct {
 	Hidden []check.Regression
 }
 
-// Status returns the verdict that sets the exit code: the worst of what hasn't been accepted or, in a
+// status returns the verdict that sets the exit code: the worst of what hasn't been accepted or, in a
 // comparison, of what got worse.
-func Status(projects ...Project) (worst check.Verdict) {
-	for _, p := range projects {
-		if p.Since == nil && len(p.Accepted) == 0 {
-			worst = max(worst, p.Verdict())
-			continue
-		}
-		for _, e := range p.entries() {
-			if e.fails {
-				worst = max(worst, e.Verdict)
-			}
+func (p Project) status() (worst check.Verdict) {
+	if p.Since == nil && len(p.Accepted) == 0 {
+		return p.Verdict()
+	}
+	for _, e := range p.entries() {
+		if e.fails {
+			worst = max(worst, e.Verdict)
 		}
 	}
 	return worst
-}
-
-// ExitCode returns the code that check ends with.
-func ExitCode(projects ...Project) int {
-	return Status(projects...).ExitCode()
 }
 
 // entry is one cause in one region, at its worst in any mode. Every format lists the same entries.

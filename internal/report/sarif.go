@@ -1,11 +1,10 @@
 package report
 
 import (
+	"bufio"
 	"cmp"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
-	"io"
 	"net/url"
 	"path/filepath"
 	"slices"
@@ -32,6 +31,7 @@ type sarifRun struct {
 	Results []sarifResult `json:"results"`
 
 	repository string
+	status     check.Verdict
 }
 
 type sarifText struct {
@@ -93,27 +93,40 @@ type sarifSuppression struct {
 	Justification string `json:"justification"`
 }
 
-// SARIF writes a SARIF 2.1.0 log, with one run for each repository.
-func SARIF(w io.Writer, projects []Project) error {
-	var runs []*sarifRun
-	for _, p := range projects {
-		repository := filepath.ToSlash(git.Root(p.Boundary.Root))
-		i := slices.IndexFunc(runs, func(r *sarifRun) bool { return r.repository == repository })
-		if i < 0 {
-			run := &sarifRun{repository: repository, Results: []sarifResult{}}
-			run.Tool.Driver.Name = "countersign"
-			run.Invocations[0].Successful, run.Invocations[0].ExitCode = true, ExitCode(projects...)
-			i, runs = len(runs), append(runs, run)
-		}
-		runs[i].add(p)
+// sarifFormat writes a SARIF 2.1.0 log, with one run for each repository. Its projects must come together.
+type sarifFormat struct {
+	out *bufio.Writer
+	run *sarifRun // the one being filled
+}
+
+const sarifStart = `{"$schema":"https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json","version":"2.1.0","runs":[`
+
+func (s *sarifFormat) add(p Project) {
+	repository := filepath.ToSlash(git.Root(p.Boundary.Root))
+	switch {
+	case s.run == nil:
+		s.out.WriteString(sarifStart)
+	case s.run.repository != repository:
+		encode(s.out, s.run)
+		s.out.WriteString(",")
+		s.run = nil
 	}
-	out := json.NewEncoder(w)
-	out.SetEscapeHTML(false)
-	return out.Encode(struct {
-		Schema  string      `json:"$schema"`
-		Version string      `json:"version"`
-		Runs    []*sarifRun `json:"runs"`
-	}{"https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json", "2.1.0", runs})
+	if s.run == nil {
+		s.run = &sarifRun{repository: repository, Results: []sarifResult{}}
+		s.run.Tool.Driver.Name = "countersign"
+	}
+	s.run.status = max(s.run.status, p.status())
+	s.run.Invocations[0].Successful, s.run.Invocations[0].ExitCode = true, s.run.status.ExitCode()
+	s.run.add(p)
+}
+
+func (s *sarifFormat) end(totals) {
+	if s.run == nil {
+		s.out.WriteString(sarifStart)
+	} else {
+		encode(s.out, s.run)
+	}
+	s.out.WriteString("]}\n")
 }
 
 // rule returns the index of a region's rule, which it adds if need be.
@@ -135,7 +148,7 @@ func (run *sarifRun) add(p Project) {
 	}
 	twins := map[string]int{}
 	for _, e := range p.entries() {
-		what, fix := details(e.Cause)
+		what, _ := details(e.Cause)
 		text := fmt.Sprintf("%s in %s mode: %s can %s", e.Verdict, e.Mode, p.name(e), e.Power)
 		if what != "" {
 			text += " (" + what + ")"
@@ -147,7 +160,7 @@ func (run *sarifRun) add(p Project) {
 			text += ". Worse: " + e.worse
 		}
 		result := sarifResult{
-			RuleID: safe.Line(e.Region), RuleIndex: run.rule(e.Region), Level: "warning", Message: plain(text + ". Fix: " + cmp.Or(fix, usualFix) + "."),
+			RuleID: safe.Line(e.Region), RuleIndex: run.rule(e.Region), Level: "warning", Message: plain(text + ". Fix: " + p.advice(e.Cause) + "."),
 			Locations: [1]sarifLocation{run.location(p, e.Rule)}, Suppressions: []sarifSuppression{},
 		}
 		result.Properties.Verdict, result.Properties.Modes = e.Verdict, e.modes

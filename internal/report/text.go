@@ -4,47 +4,22 @@ import (
 	"bufio"
 	"cmp"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"countersign/internal/check"
 	"countersign/internal/policy"
 	"countersign/internal/safe"
 )
 
-// Style says how to write text.
-type Style struct {
-	Colour  bool
-	Verbose bool // every witness and every cause, instead of one screen
-}
-
 // Limits that keep a report on one screen.
 const (
-	maxRules   = 16 // of those that cause a BYPASS
+	maxRules   = 9 // of those that cause a BYPASS
 	maxDoubts  = 6
 	maxAssumed = 8
-	maxWidth   = 110
+	maxWidth   = 100
 )
-
-// Text writes a report for a person.
-func Text(w io.Writer, projects []Project, style Style) error {
-	out := bufio.NewWriter(w)
-	for i, p := range projects {
-		if i > 0 {
-			fmt.Fprintln(out)
-		}
-		page{p, style, out}.write()
-	}
-	if len(projects) > 1 {
-		count := map[check.Verdict]int{}
-		for _, p := range projects {
-			count[p.Verdict()]++
-		}
-		fmt.Fprintf(out, "\n%d projects: %d BYPASS, %d INCONCLUSIVE, %d PROOF\n", len(projects), count[check.Bypass], count[check.Inconclusive], count[check.Proof])
-	}
-	return out.Flush()
-}
 
 type page struct {
 	Project
@@ -74,7 +49,7 @@ func (p page) write() {
 	p.section(accepted)
 	p.line("")
 	for _, line := range p.sourceList(p.Verbose) {
-		p.line("%s", p.paint("2", p.fit(line, 2*maxWidth)))
+		p.line("%s", p.paint("2", p.fit(line, maxWidth)))
 	}
 	for _, notice := range append(p.notices(), p.outcome(entries)) {
 		if notice != "" {
@@ -98,24 +73,35 @@ func (p page) section(s section) {
 	}
 }
 
-// explain lists the causes that haven't been accepted, and what a proof rests on.
-func (p page) explain() {
-	var blamed, doubted []*check.Cause
+// unsettled returns the causes that haven't been accepted: those of a BYPASS, and then the rest.
+func (p page) unsettled() (blamed, doubted []check.Cause) {
+	var bypassing, others []*check.Cause
 	for _, f := range p.findings() {
-		for i, c := range f.Causes {
-			if p.reason(f.Region, c.Rule) != "" {
-				continue
-			}
-			if f.Verdict == check.Bypass && c.Power < check.Screened {
-				blamed = append(blamed, &f.Causes[i])
-			} else {
-				doubted = append(doubted, &f.Causes[i])
+		// Where auto mode is checked only because it isn't disabled, to disable it settles all that it adds.
+		aside := !p.Verbose && f.mode != p.Results[0].Policy.Mode && (f.Verdict != check.Bypass || p.Results[0].Verdict() == check.Bypass) &&
+			slices.ContainsFunc(f.Causes, func(c check.Cause) bool { return c.Power == check.Screened && p.reason(f.Region, c.Rule) == "" })
+		for i := range f.Causes {
+			switch c := &f.Causes[i]; {
+			case aside && c.Power != check.Screened, p.reason(f.Region, c.Rule) != "":
+			case f.Verdict == check.Bypass && c.Power < check.Screened:
+				bypassing = append(bypassing, c)
+			default:
+				others = append(others, c)
 			}
 		}
 	}
 	seen := map[policy.Rule]bool{}
-	p.causes(distinct(blamed, seen))
-	p.doubts(distinct(doubted, seen))
+	blamed, doubted = distinct(bypassing, seen), distinct(others, seen)
+	// A file that was skipped comes first, since none of its rules are in force.
+	slices.SortStableFunc(doubted, func(a, b check.Cause) int { return cmp.Compare(min(len(a.Rule.Text), 1), min(len(b.Rule.Text), 1)) })
+	return blamed, doubted
+}
+
+// explain lists the causes that haven't been accepted, and what a proof rests on.
+func (p page) explain() {
+	blamed, doubted := p.unsettled()
+	p.causes(blamed)
+	p.doubts(doubted)
 	if assumed := p.assumptions(); len(assumed) > 0 && (p.Verdict() != check.Bypass || p.Verbose) {
 		p.list("Assumed", assumed, maxAssumed)
 	}
@@ -197,7 +183,7 @@ func distinct(causes []*check.Cause, seen map[policy.Rule]bool) (worst []check.C
 		}
 	}
 	slices.SortStableFunc(worst, func(a, b check.Cause) int {
-		return cmp.Or(cmp.Compare(a.Power, b.Power), cmp.Compare(a.Rule.File, b.Rule.File), cmp.Compare(a.Rule.Line, b.Rule.Line))
+		return cmp.Or(cmp.Compare(a.Power, b.Power), cmp.Compare(cmp.Or(a.Rule.File, "~"), cmp.Or(b.Rule.File, "~")), cmp.Compare(a.Rule.Line, b.Rule.Line))
 	})
 	return worst
 }
@@ -217,56 +203,71 @@ func (p page) causes(causes []check.Cause) {
 		if len(group) == 0 {
 			continue
 		}
-		shown := group
+		shown, more := group, ""
 		if !p.Verbose {
 			left--
-			shown = group[:min(len(group), room-2*left)] // the worst get the most room
+			shown = group[:min(len(group), max(1, room-left))] // the worst get the most room
 			room -= len(shown)
 		}
-		more := ""
 		if len(shown) < len(group) {
-			more = fmt.Sprintf(" (the first %d; --verbose has all)", len(shown))
+			more = ", such as"
 		}
 		p.line("  %s can %s%s", count(len(group), "rule"), power, more)
 		for _, c := range shown {
-			what, _ := details(c)
-			p.line("    %s  %s", p.rule(c.Rule), p.paint("2", p.fit(what, 40)))
+			rule := p.rule(c.Rule)
+			if what, _ := details(c); !strings.Contains(rule, what) {
+				rule += "  " + p.paint("2", p.fit(what, max(12, maxWidth-6-utf8.RuneCountInString(rule))))
+			}
+			p.line("    %s", rule)
 		}
 	}
 	p.heading("Fix")
-	p.line(`  Narrow each of these rules to the exact calls that you use, or move it from "allow" to "ask".`)
-	if len(groups[check.WritesCode]) > 0 {
-		p.line("  Writing code and running it leak only together, so it is enough to gate one of the two.")
+	switch {
+	case len(groups) == 2 && len(groups[check.WritesCode]) > 0 && len(groups[check.RunsWritten]) > 0:
+		p.line("  Gate what writes those files or what runs them: each is harmless alone.")
+	case slices.ContainsFunc(causes, func(c check.Cause) bool { return p.advice(c) == usualFix }):
+		p.line(`  Narrow each such rule to the exact calls that you use, or move it from "allow" to "ask".`)
+	default:
+		p.line("  %s: %s", p.fit(redact(causes[0].Rule.Text), 40), p.fit(p.advice(causes[0]), 2*maxWidth))
 	}
-	if slices.ContainsFunc(causes, func(c check.Cause) bool { return c.Rule.File == "" }) {
-		p.line("  What has no file is the permission mode's own doing: choose another mode.")
+	if len(causes) > maxRules && !p.Verbose {
+		p.line("  `countersign fix` finds the cheapest edit, and --verbose lists all %d causes.", len(causes))
+	} else {
+		p.line("  `countersign fix` finds the cheapest edit, and can make it.")
 	}
-	p.line("  `countersign fix` finds the cheapest such edit, and can make it.")
 }
 
 func (p page) rule(r policy.Rule) string {
-	return strings.TrimSpace(p.fit(p.where(r), 50) + "  " + p.fit(redact(r.Text), 60))
+	return strings.TrimSpace(p.fit(p.where(r), 50) + "  " + p.fit(redact(r.Text), 48))
 }
 
 func (p page) doubts(causes []check.Cause) {
 	if len(causes) == 0 {
 		return
 	}
-	// A file that was skipped comes first, since none of its rules are in force.
-	slices.SortStableFunc(causes, func(a, b check.Cause) int { return cmp.Compare(min(len(a.Rule.Text), 1), min(len(b.Rule.Text), 1)) })
-	p.heading("Not established")
-	for i, c := range causes {
-		if (i == maxDoubts || i == 2 && p.Verdict() == check.Bypass) && !p.Verbose {
-			p.line("  and %d more; --verbose has all", len(causes)-i)
-			break
+	shown, title := causes, "Not established"
+	if room := maxDoubts; !p.Verbose {
+		if p.Verdict() == check.Bypass {
+			room = 1
 		}
-		what, fix := details(c)
-		if c.Power < check.Screened {
-			what = "may " + c.Power.String() + strings.TrimSuffix(" ("+what+")", " ()") + ", but no witness was found"
+		if len(causes) > room {
+			shown, title = causes[:room], fmt.Sprintf("Not established (%d of %d; --verbose has all)", room, len(causes))
 		}
-		p.line("  %s: %s", p.rule(c.Rule), p.fit(what, 2*maxWidth))
-		p.line("    → %s", p.fit(cmp.Or(fix, usualFix), 2*maxWidth))
 	}
+	p.heading(title)
+	for _, c := range shown {
+		p.line("  %s: %s", p.rule(c.Rule), p.fit(doubt(c), maxWidth))
+		p.line("    → %s", p.fit(p.advice(c), 2*maxWidth))
+	}
+}
+
+// doubt says why a cause rules out a proof.
+func doubt(c check.Cause) string {
+	what, _ := details(c)
+	if c.Power < check.Screened {
+		return "may " + c.Power.String() + strings.TrimSuffix(" ("+what+")", " ()") + ", but no witness was found"
+	}
+	return what
 }
 
 func (p page) list(title string, items []string, limit int) {
