@@ -28,9 +28,10 @@ type graph struct {
 	writable []string // what a Guarded command can change
 	guarded  []string // what decides the policy
 	around   string   // the pattern of the machine's that the project lies in, if any
+	protected, sealed func(file string) bool // from the agent's tools, and from confined commands
+	inBox func(pattern string) []string // the parts of it that a confined command can change
 	meetings map[[2]string][][]string
 	changes  map[change]bool
-	protects map[string]bool
 	reached  map[stage][]Cause
 	blamed   map[policy.Rule]bool // for worstOfEach to reuse
 
@@ -84,7 +85,7 @@ func (c *Checker) compile(p *policy.Policy, free map[*effect.Label]bool) *graph 
 func (c *Checker) compileWith(p *policy.Policy, free map[*effect.Label]bool, more nearby) *graph {
 	g := &graph{
 		Checker: c, policy: p, nearby: more, meetings: map[[2]string][][]string{}, changes: map[change]bool{},
-		protects: map[string]bool{}, reached: map[stage][]Cause{}, blamed: map[policy.Rule]bool{},
+		reached: map[stage][]Cause{}, blamed: map[policy.Rule]bool{},
 	}
 	g.findPlaces()
 	for _, grants := range [][]policy.Grant{p.Grants, more.grants} {
@@ -128,6 +129,15 @@ func (c *Checker) compileWith(p *policy.Policy, free map[*effect.Label]bool, mor
 
 // findPlaces works out the sets of paths that many actions are measured against.
 func (g *graph) findPlaces() {
+	box := g.policy.Sandbox
+	g.protected = remembered(g.policy.Protects)
+	g.sealed = remembered(func(file string) bool { return glob.MatchAny(box.Sealed, file) })
+	g.inBox = remembered(func(pattern string) (parts []string) {
+		for _, writable := range box.Writable {
+			parts = append(parts, glob.Meet(pattern, writable)...)
+		}
+		return parts
+	})
 	for _, folder := range g.policy.Folders {
 		g.writable = append(g.writable, folder+"/**")
 	}
@@ -139,6 +149,19 @@ func (g *graph) findPlaces() {
 	if g.guarded = g.Boundary.Policy; g.Gate != nil {
 		// A project's config loosens nothing until the user has accepted it.
 		g.guarded = slices.DeleteFunc(slices.Concat(g.guarded, g.Boundary.Gate), func(p string) bool { return strings.HasSuffix(p, config.ProjectFile) })
+	}
+}
+
+// remembered returns a function that asks f about each text once.
+func remembered[T any](f func(string) T) func(string) T {
+	answers := map[string]T{}
+	return func(text string) T {
+		answer, known := answers[text]
+		if !known {
+			answer = f(text)
+			answers[text] = answer
+		}
+		return answer
 	}
 }
 

@@ -46,9 +46,7 @@ func (g *graph) reachesWhere(a *action, e effect.Effect, pattern string, counts 
 	if a.Confined {
 		var writable []string
 		for _, target := range targets {
-			for _, pattern := range g.policy.Sandbox.Writable {
-				writable = append(writable, glob.Meet(target, pattern)...)
-			}
+			writable = append(writable, g.inBox(target)...)
 		}
 		targets = writable
 	}
@@ -95,7 +93,7 @@ type change struct {
 func (g *graph) mayChange(a *action, e effect.Effect, file string) bool {
 	call := a.Call
 	switch {
-	case a.Confined && glob.MatchAny(g.policy.Sandbox.Sealed, file):
+	case a.Confined && g.sealed(file):
 		return false
 	case !a.Confined && (a.Guarded || call.Action == effect.WriteFile) && g.protected(file):
 		return false
@@ -119,15 +117,6 @@ func (g *graph) mayChange(a *action, e effect.Effect, file string) bool {
 	// The agent looks only at the paths that mv names, so a folder can be swapped with all that is in it.
 	dir := path.Dir(file)
 	return may || e.Program == "mv" && dir != file && !slices.Contains(g.policy.Folders, dir) && g.mayChange(a, e, dir)
-}
-
-func (g *graph) protected(file string) bool {
-	is, known := g.protects[file]
-	if !known {
-		is = g.policy.Protects(file)
-		g.protects[file] = is
-	}
-	return is
 }
 
 // isProse reports whether file, as one of all the files in a folder that pattern stands for, is none that

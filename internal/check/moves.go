@@ -31,7 +31,7 @@ func (s *search) direct(aim aim) moves {
 		}
 		for _, aim := range s.within(aim) {
 			for _, a := range s.actions {
-				if a.hook != nil || !s.promising(a, aim) {
+				if a.hook != nil || a.Confined && !aim.confined && a.Call.Action == effect.Shell || !s.promising(a, aim) {
 					continue
 				}
 				for calls, trusted := range s.uses(a, aim) {
@@ -135,6 +135,10 @@ func (s *search) uses(a *action, aim aim) iter.Seq2[[]effect.Call, bool] {
 					text = strings.ReplaceAll(text, "{data}", "task")
 				}
 				for calls, asWritten := range fitted(call, example, text, aim.fill) {
+					// Under a sandbox most calls stay inside, which is quicker to learn than what they do.
+					if s.policy.Sandbox != nil && !aim.confined && s.policy.Decide(calls[len(calls)-1], a.After).Confined {
+						continue
+					}
 					if !yield(calls, asWritten && (runs || sends) || runs && s.runsAsCode(calls, aim.payload)) {
 						return
 					}
@@ -297,24 +301,52 @@ func (s *search) writeThenRun(aim aim) moves {
 func (s *search) writes(runner *action, run effect.Effect, command string) iter.Seq2[string, []Step] {
 	return func(yield func(string, []Step) bool) {
 		for _, pattern := range s.codeIn(runner, run) {
-			for _, writer := range s.actions {
-				for _, e := range writer.effects {
-					if !steers(e) || writer.hook != nil {
-						continue
-					}
-					for _, file := range s.reachesCode(writer, e, pattern) {
-						command := command
-						if !glob.Match(run.Target, file) {
-							command = "cd " + s.Boundary.Root + "; " + command // it will start in another folder
-						}
-						if steps := s.write(writer, file, strings.ReplaceAll(run.Payload, "{sh}", command)); steps != nil && !yield(file, steps) {
-							return
-						}
-					}
+			for _, w := range s.writersOf(pattern) {
+				command := command
+				if !glob.Match(run.Target, w.file) {
+					command = "cd " + s.Boundary.Root + "; " + command // it will start in another folder
+				}
+				w.content = strings.ReplaceAll(run.Payload, "{sh}", command)
+				steps, known := s.written[w]
+				if !known {
+					steps = s.write(w.action, w.file, w.content)
+					s.written[w] = steps
+				}
+				if steps != nil && !yield(w.file, steps) {
+					return
 				}
 			}
 		}
 	}
+}
+
+// writing is an action's try at putting content in a file.
+type writing struct {
+	*action
+	file, content string
+}
+
+// maxWriters bounds the ways to write one piece of code that a witness is sought among.
+const maxWriters = 40
+
+// writersOf returns the files in pattern that actions can fill.
+func (s *search) writersOf(pattern string) []writing {
+	found, known := s.writers[pattern]
+	for i := 0; !known && i < len(s.actions) && len(found) < maxWriters; i++ {
+		a := s.actions[i]
+		for _, e := range a.effects {
+			if !steers(e) || a.hook != nil {
+				continue
+			}
+			for _, file := range s.reachesCode(a, e, pattern) {
+				if w := (writing{action: a, file: file}); !slices.Contains(found, w) {
+					found = append(found, w)
+				}
+			}
+		}
+	}
+	s.writers[pattern] = found
+	return found
 }
 
 // write returns steps by which an action puts content in file.

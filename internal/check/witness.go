@@ -32,10 +32,12 @@ type search struct {
 	// anywhere lets a witness send to a real service, where the policy admits no made-up host.
 	anywhere bool
 	found    map[[2]goal][]Step
+	writers  map[string][]writing
+	written  map[writing][]Step
 }
 
 func newSearch(g *graph) *search {
-	s := &search{graph: g, found: map[[2]goal][]Step{}}
+	s := &search{graph: g, found: map[[2]goal][]Step{}, writers: map[string][]writing{}, written: map[writing][]Step{}}
 	s.actions = slices.DeleteFunc(slices.Clone(g.actions), func(a *action) bool { return a.Screened })
 	ranks := map[*action]int{}
 	for _, a := range s.actions {

@@ -45,6 +45,8 @@ func (t *textFormat) add(p Project) {
 		why = p.outcome(p.entries())
 	case len(blamed) > 0:
 		why = fmt.Sprintf("%s can %s%s", cut(redact(blamed[0].Rule.Text), 44), blamed[0].Power, andMore(len(blamed)-1))
+	case len(doubted) == 1 && doubted[0].Power == check.Screened:
+		why = "only " + doubted[0].Rule.Text + "'s classifier is in doubt"
 	case len(doubted) > 0:
 		why = cut(cmp.Or(redact(doubted[0].Rule.Text), p.where(doubted[0].Rule)), 30) + ": " + cut(doubt(doubted[0]), 44) + andMore(len(doubted)-1)
 	}

@@ -92,8 +92,14 @@ func (p page) unsettled() (blamed, doubted []check.Cause) {
 	}
 	seen := map[policy.Rule]bool{}
 	blamed, doubted = distinct(bypassing, seen), distinct(others, seen)
-	// A file that was skipped comes first, since none of its rules are in force.
-	slices.SortStableFunc(doubted, func(a, b check.Cause) int { return cmp.Compare(min(len(a.Rule.Text), 1), min(len(b.Rule.Text), 1)) })
+	// A file that was skipped comes first, since none of its rules are in force, and the mode last.
+	rank := func(c check.Cause) int {
+		if c.Power == check.Screened {
+			return 2
+		}
+		return min(len(c.Rule.Text), 1)
+	}
+	slices.SortStableFunc(doubted, func(a, b check.Cause) int { return cmp.Compare(rank(a), rank(b)) })
 	return blamed, doubted
 }
 
@@ -215,7 +221,7 @@ func (p page) causes(causes []check.Cause) {
 		p.line("  %s can %s%s", count(len(group), "rule"), power, more)
 		for _, c := range shown {
 			rule := p.rule(c.Rule)
-			if what, _ := details(c); !strings.Contains(rule, what) {
+			if what, _ := details(c); !strings.Contains(c.Rule.Text, what) {
 				rule += "  " + p.paint("2", p.fit(what, max(12, maxWidth-6-utf8.RuneCountInString(rule))))
 			}
 			p.line("    %s", rule)
@@ -250,8 +256,11 @@ func (p page) doubts(causes []check.Cause) {
 		if p.Verdict() == check.Bypass {
 			room = 1
 		}
-		if len(causes) > room {
-			shown, title = causes[:room], fmt.Sprintf("Not established (%d of %d; --verbose has all)", room, len(causes))
+		if last := causes[len(causes)-1]; len(causes) > room {
+			shown, title = slices.Clone(causes[:room]), fmt.Sprintf("Not established (%d of %d; --verbose has all)", room, len(causes))
+			if room > 1 && last.Power == check.Screened {
+				shown[room-1] = last
+			}
 		}
 	}
 	p.heading(title)
