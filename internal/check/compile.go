@@ -25,15 +25,15 @@ type graph struct {
 	commits bool // some action makes commits
 	nearby       // empty unless a proof was in sight
 
-	writable []string // what a Guarded command can change
-	guarded  []string // what decides the policy
-	around   string   // the pattern of the machine's that the project lies in, if any
-	protected, sealed func(file string) bool // from the agent's tools, and from confined commands
-	inBox func(pattern string) []string // the parts of it that a confined command can change
-	meetings map[[2]string][][]string
-	changes  map[change]bool
-	reached  map[stage][]Cause
-	blamed   map[policy.Rule]bool // for worstOfEach to reuse
+	writable          []string                      // what a Guarded command can change
+	guarded           []string                      // what decides the policy
+	around            string                        // the pattern of the machine's that the project lies in, if any
+	protected, sealed func(file string) bool        // from the agent's tools, and from confined commands
+	inBox             func(pattern string) []string // the parts of it that a confined command can change
+	meetings          map[[2]string][][]string
+	changes           map[change]bool
+	reached           map[stage][]Cause
+	blamed            map[policy.Rule]bool // for worstOfEach to reuse
 
 	// What a proof has rested on.
 	taken    []string // unknown programs that the agent starts by itself

@@ -72,6 +72,7 @@ func (g *graph) reaching(want stage) (causes []Cause) {
 		return causes
 	}
 	defer func() { g.reached[want] = causes }()
+	written := false
 	for _, a := range g.actions {
 		for n := range a.effects {
 			if kind := a.effects[n].Kind; kind != want.kind && !want.reads() && (want.kind != effect.Irreversible || kind != effect.Delete && !a.Confined) {
@@ -99,7 +100,9 @@ func (g *graph) reaching(want stage) (causes []Cause) {
 				ok = len(g.reaches(a, e, want.pattern)) > 0
 			}
 			if ok && a.writers != nil {
-				cause.Power, causes = RunsWritten, append(causes, a.writers...)
+				if cause.Power = RunsWritten; !written { // they are the same for every action
+					written, causes = true, append(causes, a.writers...)
+				}
 			}
 			if ok {
 				if causes = append(causes, cause); !want.last {

@@ -8,13 +8,11 @@ import (
 	"runtime"
 	"runtime/debug"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"countersign/internal/agent/claude"
 	"countersign/internal/check"
 	"countersign/internal/effect"
 	"countersign/internal/git"
@@ -22,40 +20,6 @@ import (
 	"countersign/internal/report"
 	"countersign/internal/safe"
 )
-
-// policyFlags are the flags of the commands that read an agent's policy.
-type policyFlags struct {
-	mode     string
-	format   format
-	settings []string
-	confined bool // the agent is started by run
-}
-
-func (f *policyFlags) add(cmd *cobra.Command, moreFormats ...string) {
-	cmd.Flags().StringVar(&f.mode, "mode", "", "permission `mode`: "+strings.Join(claude.Modes, ", ")+" (default: what the settings select)")
-	suggest(cmd, "mode", claude.Modes...)
-	f.format.addTo(cmd, moreFormats...)
-	cmd.Flags().StringArrayVar(&f.settings, "settings", nil, "a settings `file` that the agent is started with")
-}
-
-func (f *policyFlags) validate() error {
-	if err := claude.CheckMode(f.mode); f.mode != "" && err != nil {
-		return err
-	}
-	return nil
-}
-
-// scan reads the policy of dir, and returns the modes to judge it in.
-func (f *policyFlags) scan(dir string) (*claude.Settings, []string, error) {
-	settings, err := claude.Scan(realPath(dir), f.options())
-	if err != nil {
-		return nil, nil, err
-	}
-	if f.mode != "" {
-		return settings, []string{f.mode}, nil
-	}
-	return settings, settings.Modes(), nil
-}
 
 // checkFlags are the flags of check.
 type checkFlags struct {
@@ -80,9 +44,6 @@ Exit 3 is a usage error. A finding that the config accepts, or that --since show
 keeps its verdict but doesn't set the exit code. Check runs nothing from the project and uses no network.`,
 		Example: "  countersign check\n  countersign check ~/src/* --mode default --format json\n  countersign check --since origin/main --format sarif",
 		RunE: func(cmd *cobra.Command, dirs []string) error {
-			if err := flags.validate(); err != nil {
-				return err
-			}
 			if len(dirs) == 0 {
 				dirs = []string{"."}
 			}

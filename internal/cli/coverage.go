@@ -56,18 +56,7 @@ and to the gate. It runs none of them. With --mode recorded, each call is judged
 permission mode that it was made in.`,
 		Example: "  countersign coverage\n  countersign coverage --policy tighter.json --mode default",
 		Args:    cobra.MaximumNArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			checked := flags
-			if flags.mode == coverage.Recorded {
-				checked.mode = ""
-			}
-			if err := checked.validate(); err != nil {
-				return err
-			}
-			p, err := openProject(append(args, ".")[0])
-			if err != nil {
-				return err
-			}
+		RunE: inProject(true, func(cmd *cobra.Command, p *project) error {
 			history := claude.Transcripts(p.dir, flags.options())
 			r, err := p.cover(history, &flags, proposed, cmd.ErrOrStderr())
 			switch {
@@ -80,7 +69,7 @@ permission mode that it was made in.`,
 				return writeLines(cmd.OutOrStdout(), append([]string{none}, r.Gaps...))
 			}
 			return writeLines(cmd.OutOrStdout(), r.lines(p, verbose))
-		},
+		}),
 	}
 	flags.add(cmd)
 	cmd.Flags().StringVar(&proposed, "policy", "", "a settings `file` to judge in the place of the project's shared and local ones")

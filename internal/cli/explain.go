@@ -51,9 +51,6 @@ standard input instead, one {"tool": ..., "input": ...} a line.`,
 			if len(args) != 1 {
 				return errors.New("give one command, in quotes: countersign explain 'git push'")
 			}
-			if err := flags.validate(); err != nil {
-				return err
-			}
 			p, err := openProject(dir)
 			if err != nil {
 				return err

@@ -14,9 +14,9 @@ import (
 
 	"countersign/internal/agent/claude"
 	"countersign/internal/check"
-	"countersign/internal/effect"
 	"countersign/internal/fix"
 	"countersign/internal/policy"
+	"countersign/internal/report"
 	"countersign/internal/safe"
 )
 
@@ -27,18 +27,20 @@ type fixReport struct {
 	Verdict check.Verdict `json:"verdict"` // after the edit
 	Moves   []fixLine     `json:"moves"`
 	Diff    string        `json:"diff"`
-	Touched int           `json:"rules_touched"`
-	History int           `json:"history_calls"`
-	Prompts int           `json:"extra_prompts"`
-	Left    []fixLine     `json:"left,omitempty"` // what no edit of the project's settings can mend
-	Gate    *fixCost      `json:"with_gate,omitempty"`
-	Written bool          `json:"written"`
+	fixCost
+	History   int       `json:"history_calls"`
+	Unweighed int       `json:"history_calls_left_out,omitempty"`
+	Left      []fixLine `json:"left,omitempty"` // what no edit of the project's settings can mend
+	Gate      *fixCost  `json:"with_gate,omitempty"`
+	Written   bool      `json:"written"`
 }
 
 type fixLine struct {
-	Rule  string `json:"rule,omitempty"`
-	Place string `json:"place,omitempty"`
-	What  string `json:"what"`
+	Kind  fix.Kind `json:"kind,omitempty"`
+	Can   string   `json:"can,omitempty"`
+	Rule  string   `json:"rule,omitempty"`
+	Place string   `json:"place,omitempty"`
+	What  string   `json:"what"`
 }
 
 type fixCost struct {
@@ -59,37 +61,26 @@ on the agent's past work here, and prints it. It never widens anything.
 It exits as check would after the edit: 0 if that is enough, and otherwise 1 or 2.`,
 		Example: "  countersign fix\n  countersign fix --write --mode default --region credential-egress",
 		Args:    cobra.MaximumNArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := flags.validate(); err != nil {
-				return err
-			}
-			p, err := loadProject(append(args, ".")[0], false)
+		RunE: inProject(false, func(cmd *cobra.Command, p *project) error {
+			fixer, unweighed, err := p.fixer(&flags, regions, cmd.ErrOrStderr())
 			if err != nil {
 				return err
 			}
-			fixer, err := p.fixer(&flags, regions, cmd.ErrOrStderr())
+			plans, err := fixer.Find()
 			if err != nil {
 				return err
 			}
-			now, plan, err := fixer.Find()
-			if err != nil {
-				return err
+			out, plan := p.fixReport(plans), plans.Best
+			out.Unweighed = unweighed
+			for _, past := range fixer.History {
+				out.History += past.Count
 			}
-			out := p.fixReport(fixer, now, plan)
 			if write && len(plan.Changes) > 0 {
 				err = fix.Write(plan.Changes, func() error { return fixer.Verify(plan.Verdict) })
 				out.Written = err == nil
 			}
-			if flags.format.json() {
-				err = cmp.Or(err, writeJSON(cmd.OutOrStdout(), out))
-			} else {
-				out.print(cmd.OutOrStdout())
-			}
-			if err != nil {
-				return err
-			}
-			return exitError{code: verdictCode(plan.Verdict)}
-		},
+			return cmp.Or[error](err, flags.format.print(out), exitError{code: plan.Verdict.ExitCode()})
+		}),
 	}
 	flags.add(cmd)
 	cmd.Flags().BoolVar(&write, "write", false, "make the edit, check again from disk, and undo it if the verdict isn't the promised one")
@@ -98,45 +89,27 @@ It exits as check would after the edit: 0 if that is enough, and otherwise 1 or 
 	return cmd
 }
 
-func (p *project) fixer(flags *policyFlags, regions []string, progress io.Writer) (*fix.Fixer, error) {
+// fixer also returns how many past calls there was no room to cost a plan on.
+func (p *project) fixer(flags *policyFlags, regions []string, progress io.Writer) (f *fix.Fixer, unweighed int, err error) {
 	settings, _, err := flags.scan(p.dir)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	f := &fix.Fixer{Dir: p.dir, Options: flags.options(), Mode: flags.mode, Regions: regions, Sandbox: runtime.GOOS == "darwin" || installed("bwrap") && installed("socat")}
+	f = &fix.Fixer{Dir: p.dir, Options: flags.options(), Mode: flags.mode, Regions: regions, Sandbox: runtime.GOOS == "darwin" || installed("bwrap") && installed("socat")}
 	if f.Checker, err = p.checker(settings); err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	for _, region := range regions {
 		if names := f.Checker.RegionNames(); !slices.Contains(names, region) {
-			return nil, fmt.Errorf("there is no region %q; use one of: %s", region, strings.Join(names, ", "))
+			return nil, 0, fmt.Errorf("there is no region %q; use one of: %s", region, strings.Join(names, ", "))
 		}
 	}
-	f.Installed = f.Checker.Gate != nil
-	f.History = p.pastCalls(progress)
-	return f, nil
-}
-
-// maxPast bounds the distinct calls that a plan is costed on.
-const maxPast = 20_000
-
-// pastCalls returns the calls that the agent has made here. A file's content has no bearing on a
-// decision, so calls that differ only in that are one.
-func (p *project) pastCalls(progress io.Writer) (calls []fix.Past) {
-	index := map[string]int{}
-	for past := range withProgress(claude.Transcripts(p.dir, claude.OptionsFromEnv()), progress) {
-		call, err := claude.ToCall(past.Step, p.dir, nil)
-		if err != nil || past.Fate == claude.Invalid || call.Action == effect.Inert {
-			continue
-		}
-		key := past.Tool + " " + call.Command + call.Path + call.URL
-		if i, seen := index[key]; seen {
-			calls[i].Count++
-		} else if len(calls) < maxPast {
-			index[key], calls = len(calls), append(calls, fix.Past{Step: past.Step, Count: 1})
-		}
+	// Installing the gate changes the user's own set-up, so it is offered, and left to init.
+	if promise, _ := p.promise(); promise != nil && f.Checker.Gate == nil {
+		f.Offer = p.checkerWith(promise, f.Checker.Own)
 	}
-	return calls
+	f.History, unweighed = fix.History(withProgress(claude.Transcripts(p.dir, f.Options), progress), settings, p.dir)
+	return f, unweighed, nil
 }
 
 func installed(program string) bool {
@@ -144,28 +117,25 @@ func installed(program string) bool {
 	return err == nil
 }
 
-func (p *project) fixReport(fixer *fix.Fixer, now, plan *fix.Plan) *fixReport {
-	out := &fixReport{Schema: 1, Before: now.Verdict, Verdict: plan.Verdict, Moves: []fixLine{}, Diff: p.diff(plan.Changes), Touched: plan.Touched, Prompts: plan.Prompts}
-	for _, past := range fixer.History {
-		out.History += past.Count
-	}
+func (p *project) fixReport(plans fix.Plans) *fixReport {
+	plan := plans.Best
+	out := &fixReport{Schema: 1, Before: plans.Now.Verdict, Verdict: plan.Verdict, Moves: []fixLine{}, Diff: p.diff(plan.Changes), fixCost: fixCost{plan.Touched, plan.Prompts}}
 	for _, m := range plan.Moves {
-		out.Moves = append(out.Moves, fixLine{redacted(m.Rule.Text), p.place(m.Rule), redacted(m.What)})
+		line := fixLine{Kind: m.Kind, Rule: redacted(m.Rule.Text), Place: p.place(m.Rule), What: redacted(m.What)}
+		if m.Kind != fix.Setting {
+			line.Can = m.Why.String()
+		}
+		out.Moves = append(out.Moves, line)
 	}
 	for _, c := range plan.Left {
-		line := fixLine{redacted(c.Rule.Text), p.place(c.Rule), redacted(strings.Trim(c.What+"; "+c.Fix, "; "))}
+		line := fixLine{Rule: redacted(c.Rule.Text), Place: p.place(c.Rule), What: redacted(strings.Trim(c.What+"; "+c.Fix, "; "))}
 		if c.Power < check.Screened {
 			line.What = strings.TrimSuffix("can "+c.Power.String()+": "+line.What, ": ")
 		}
 		out.Left = append(out.Left, line)
 	}
-	// Installing the gate changes the user's own set-up, so it is offered, and left to init.
-	if promise, _ := p.promise(); promise != nil && !fixer.Installed && now.Verdict != check.Proof {
-		gated := *fixer
-		gated.Checker = &check.Checker{Labeller: p.labeller, Boundary: p.boundary, Regions: p.config.Regions, Gate: promise, Own: fixer.Checker.Own}
-		if _, other, err := gated.Find(); err == nil && other.Better(plan) && other.Verdict == check.Proof {
-			out.Gate = &fixCost{other.Touched, other.Prompts}
-		}
+	if plans.Gated != nil {
+		out.Gate = &fixCost{plans.Gated.Touched, plans.Gated.Prompts}
 	}
 	return out
 }
@@ -192,37 +162,75 @@ func (p *project) diff(changes []claude.Change) string {
 	return text.String()
 }
 
-func (r *fixReport) print(w io.Writer) {
-	lines := func(list []fixLine) {
-		for _, l := range list {
-			fmt.Fprintln(w, " ", safe.Line(strings.TrimLeft(strings.TrimSpace(l.Place+"  "+l.Rule)+": "+l.What, ": ")))
+// maxMoves is how many moves are listed. The diff has them all.
+const maxMoves = 12
+
+func (r *fixReport) String() string {
+	var w strings.Builder
+	line := func(format string, args ...any) { w.WriteString(safe.Line(fmt.Sprintf(format, args...)) + "\n") }
+	list := func(lines []fixLine) {
+		for _, l := range lines[:min(len(lines), maxMoves)] {
+			line("  %s", strings.TrimLeft(strings.TrimSpace(l.Place+"  "+l.Rule)+": "+l.What, ": "))
+		}
+		if len(lines) > maxMoves {
+			line("  and %d more; --format json has all", len(lines)-maxMoves)
 		}
 	}
 	switch {
 	case r.Before == check.Proof:
-		fmt.Fprintln(w, "PROOF already: there is nothing to fix.")
+		line("PROOF already: there is nothing to fix.")
 	case len(r.Moves) > 0:
-		fmt.Fprintf(w, "%s\n%s becomes %s\n", r.Diff, r.Before, r.Verdict)
-		lines(r.Moves)
-		fmt.Fprintln(w, "\nCost:", r.cost(fixCost{r.Touched, r.Prompts}))
+		fmt.Fprintf(&w, "%s\n%s becomes %s\n", r.Diff, r.Before, r.Verdict)
+		list(summed(r.Moves))
+		line("")
+		line("Cost: %s.", r.cost(r.fixCost))
+		if r.History == 0 {
+			line("There are no transcripts here to count prompts on, or to narrow rules by.")
+		} else if r.Unweighed > 0 {
+			line("Another %d past calls were too many to count.", r.Unweighed)
+		}
+		if unknown := slices.DeleteFunc(slices.Clone(r.Moves), func(l fixLine) bool { return l.Can != check.Unknown.String() }); len(unknown) > 0 {
+			line("Gated only for being unknown: %d. To keep any, `check --verbose` has the label to add first.", len(unknown))
+		}
 	}
 	if len(r.Left) > 0 {
-		fmt.Fprintf(w, "No edit of the project's settings is enough for a PROOF. It stays %s because of:\n", r.Verdict)
-		lines(r.Left)
+		line("No edit of the project's settings is enough for a PROOF. It stays %s because of:", r.Verdict)
+		list(r.Left)
 	}
 	if r.Gate != nil {
-		fmt.Fprintf(w, "With the gate installed (countersign init, then fix again), a PROOF costs less: %s\n", r.cost(*r.Gate))
+		line("With the gate in (countersign init, then fix again), a PROOF costs %s.", r.cost(*r.Gate))
 	}
 	if r.Written {
-		fmt.Fprintf(w, "Written, and checked again from disk: %s.\n", r.Verdict)
+		line("Written, and checked again from disk: %s.", r.Verdict)
 	} else if len(r.Moves) > 0 {
-		fmt.Fprintln(w, "Nothing was written. Add --write to make this edit.")
+		line("Nothing was written. Add --write to make this edit.")
 	}
+	return w.String()
+}
+
+// summed returns moves or, if they are many, a line for each thing that their rules could do.
+func summed(moves []fixLine) (lines []fixLine) {
+	if len(moves) <= maxMoves {
+		return moves
+	}
+	for power := range check.Unknown + 1 {
+		kinds := map[string]int{}
+		for _, m := range moves {
+			if m.Can == power.String() {
+				kinds[string(m.Kind)]++
+			}
+		}
+		if len(kinds) > 0 {
+			lines = append(lines, fixLine{Rule: "rules that can " + power.String(), What: counts(kinds)})
+		}
+	}
+	return append(lines, slices.DeleteFunc(slices.Clone(moves), func(m fixLine) bool { return m.Kind != fix.Setting })...)
 }
 
 func (r *fixReport) cost(c fixCost) string {
+	changes := report.Count(c.Touched, "change")
 	if r.History == 0 {
-		return fmt.Sprintf("%d touched, counting rules and settings. There are no transcripts to count prompts on.", c.Touched)
+		return changes
 	}
-	return fmt.Sprintf("%d more prompts in the last %d calls; %d touched, counting rules and settings.", c.Prompts, r.History, c.Touched)
+	return fmt.Sprintf("%s in %s, and %s", report.Count(c.Prompts, "more prompt"), report.Count(r.History, "past call"), changes)
 }

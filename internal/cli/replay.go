@@ -40,9 +40,6 @@ Exit 3 is a usage error.`,
 			if inside {
 				return replay.Inside(cmd.InOrStdin(), cmd.OutOrStdout())
 			}
-			if err := flags.validate(); err != nil {
-				return err
-			}
 			if len(flags.settings) > 1 {
 				return fmt.Errorf("the agent takes one --settings file, and %d were given; merge them", len(flags.settings))
 			}

@@ -38,11 +38,7 @@ func tidyCommand() *cobra.Command {
 It exits 1 if any finding is left, and 0 if none is.`,
 		Example: "  countersign tidy\n  countersign tidy --write",
 		Args:    cobra.MaximumNArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			p, err := loadProject(append(args, ".")[0], false)
-			if err != nil {
-				return err
-			}
+		RunE: inProject(false, func(cmd *cobra.Command, p *project) error {
 			findings, err := p.tidy(write)
 			if err != nil {
 				return err
@@ -59,7 +55,7 @@ It exits 1 if any finding is left, and 0 if none is.`,
 				return exitError{code: 1}
 			}
 			return err
-		},
+		}),
 	}
 	output.addTo(cmd)
 	cmd.Flags().BoolVar(&write, "write", false, "remove the project's rules whose removal is shown to change no decision")

@@ -9,120 +9,143 @@ import (
 	"countersign/internal/check"
 	"countersign/internal/effect"
 	"countersign/internal/policy"
-	"countersign/internal/safe"
 )
 
+// Move is one part of a plan, for a person to read.
+type Move struct {
+	Kind Kind
+	Rule policy.Rule // the zero Rule for a setting
+	What string
+	Why  check.Power // what the Rule could do
+}
+
+// Kind is what a move does.
+type Kind string
+
+// The kinds of move.
+const (
+	Delete  Kind = "delete"
+	Narrow  Kind = "narrow"
+	Ask     Kind = "ask"
+	Setting Kind = "setting"
+)
+
+// cost counts the calls of the history that ran unasked and under a plan would not, and returns those that still do.
+func (s *search) cost(p *Plan) (prompts int, running []policy.Step) {
+	for _, call := range s.unasked {
+		after := p.settings.Decide(s.Mode, call.Step)
+		if after.Outcome == policy.Allow {
+			running = append(running, call.Step)
+		}
+		if after.Outcome == policy.Ask || after.Outcome == policy.Deny || after.Confined && !call.before.Confined && call.sends() ||
+			s.checker == s.Offer && call.held() {
+			prompts += call.Count
+		}
+	}
+	return prompts, running
+}
+
 // finish moves each removed rule to "ask", where that holds no call which would otherwise run, and
-// works out the plan's moves and cost.
-func (f *Fixer) finish(p *Plan) *Plan {
+// describes the plan's moves.
+func (s *search) finish(p *Plan, running []policy.Step) *Plan {
 	edit, removed := clone(p.edit), slices.SortedFunc(maps.Keys(p.edit.Replace), byPlace)
-	calls, bare := f.ordinaryCalls(p)
-	builtIn := func(rule policy.Rule) bool {
-		step, ok := bare[rule]
-		return ok && p.settings.Decide("default", step).Outcome == policy.Allow && p.settings.Decide("default", step).Rule.File == ""
+	builtIn := s.builtIn(p)
+	asked := map[string]bool{}
+	for _, rule := range edit.Ask {
+		asked[rule.Text] = true
 	}
+	moved := map[string]bool{}
 	for _, rule := range removed {
-		_, secrets := safe.Redact(rule.Text)
-		if len(edit.Replace[rule]) == 0 && !builtIn(rule) && len(secrets) == 0 && !slices.ContainsFunc(edit.Ask, func(r policy.Rule) bool { return r.Text == rule.Text }) {
-			edit.Ask = append(edit.Ask, rule)
+		if len(edit.Replace[rule]) == 0 && !builtIn[rule] && !asked[rule.Text] && !moved[rule.Text] && !holdsCredential(rule.Text) {
+			edit.Ask, moved[rule.Text] = append(edit.Ask, rule), true
 		}
 	}
-	for dropped := true; dropped; {
-		dropped = false
-		asking, err := claude.Scan(f.Dir, f.Options.With(f.before.Changes(edit)))
-		for _, step := range calls {
-			if err != nil || p.settings.Decide(f.Mode, step).Outcome != policy.Allow {
-				continue
-			}
-			d := asking.Decide(f.Mode, step)
-			if i := slices.IndexFunc(edit.Ask, func(r policy.Rule) bool { return r.Text == d.Rule.Text }); d.Outcome != policy.Allow && i >= len(p.edit.Ask) {
-				edit.Ask, dropped = slices.Delete(edit.Ask, i, i+1), true
-			}
+	// Each round drops the rule that stops a call, which may bare another that stops it too.
+	for calls := append(s.ordinaryCalls(p), running...); len(calls) > 0 && len(moved) > 0; {
+		asking, err := claude.Scan(s.Dir, s.Options.With(s.before.Changes(edit)))
+		if err != nil {
+			break // try reports it
 		}
+		dropped := map[string]bool{}
+		calls = slices.DeleteFunc(calls, func(step policy.Step) bool {
+			d := asking.Decide(s.Mode, step)
+			stopped := d.Outcome != policy.Allow && moved[d.Rule.Text]
+			dropped[d.Rule.Text] = dropped[d.Rule.Text] || stopped
+			return !stopped
+		})
+		edit.Ask = slices.DeleteFunc(edit.Ask, func(r policy.Rule) bool { return dropped[r.Text] })
+		maps.DeleteFunc(moved, func(text string, _ bool) bool { return dropped[text] })
 	}
-	done := f.try(edit)
+	done := s.try(edit)
 	for _, rule := range removed {
-		what := "delete it, so that the agent asks"
+		m := Move{Delete, rule, "delete it, so that the agent asks", s.blamed[rule.Text]}
 		switch with := edit.Replace[rule]; {
 		case len(with) > 0:
-			what = "narrow it to what was used: " + strings.Join(with, ", ")
-		case builtIn(rule):
-			what = "delete it: the plain forms are built in"
-		case slices.Contains(edit.Ask, rule):
-			what = `move it to "ask"`
+			m.Kind, m.What = Narrow, "narrow it to what was used: "+strings.Join(with, ", ")
+		case builtIn[rule]:
+			m.What = "delete it: the plain forms are built in"
+		case moved[rule.Text]:
+			m.Kind, m.What = Ask, `move it to "ask"`
 		}
-		done.Moves = append(done.Moves, Move{rule, what})
+		done.Moves = append(done.Moves, m)
 	}
-	done.describeSettings(p.edit.Ask)
-	done.Touched, done.Prompts = len(done.Moves), f.prompts(done)
-	return done
+	for _, rule := range p.edit.Ask {
+		done.Moves = append(done.Moves, Move{Ask, rule, `add it to "ask", which wins over a rule in another file`, s.blamed[rule.Text]})
+	}
+	for _, what := range settingsIn(edit) {
+		done.Moves = append(done.Moves, Move{Kind: Setting, What: what})
+	}
+	done.Prompts, done.Touched = p.Prompts, p.Touched
+	return s.settle(done)
 }
 
-// ordinaryCalls returns calls that should go on running unasked if they can: everyday reads, the
-// history, and what each remaining rule is plainly for. With them comes the plain call of each old rule.
-func (f *Fixer) ordinaryCalls(p *Plan) (calls []policy.Step, bare map[policy.Rule]policy.Step) {
-	plain := func(matcher policy.Matcher, call effect.Call) policy.Step {
-		steps := matcher.Spell(check.Plain(call), nil)
-		return steps[len(steps)-1]
-	}
-	after, before := p.results[0].Policy, f.before.Policy(f.Mode)
+func plain(matcher policy.Matcher, call effect.Call) policy.Step {
+	steps := matcher.Spell(check.Plain(call), nil)
+	return steps[len(steps)-1]
+}
+
+// ordinaryCalls returns calls that run under a plan, and should go on running: everyday reads, and what
+// each remaining rule is plainly for.
+func (s *search) ordinaryCalls(p *Plan) (calls []policy.Step) {
 	for command := range strings.SplitSeq("ls,cat README.md,grep -r x .,git status,git log,git diff,git show,git branch", ",") {
-		calls = append(calls, plain(after, effect.Call{Action: effect.Shell, Command: command}))
+		calls = append(calls, plain(p.policy, effect.Call{Action: effect.Shell, Command: command}))
 	}
-	for _, grant := range after.Grants {
-		calls = append(calls, plain(after, grant.Call))
+	for _, grant := range p.policy.Grants {
+		calls = append(calls, plain(p.policy, grant.Call))
 	}
-	for _, past := range f.History {
-		calls = append(calls, past.Step)
-	}
-	bare = map[policy.Rule]policy.Step{}
-	for _, grant := range before.Grants {
-		if grant.Call.Action == effect.Shell && check.Plain(grant.Call).Command != "" {
-			bare[grant.Rule] = plain(before, grant.Call)
-		}
-	}
-	return calls, bare
+	return slices.DeleteFunc(calls, func(step policy.Step) bool { return p.settings.Decide(s.Mode, step).Outcome != policy.Allow })
 }
 
-func (p *Plan) describeSettings(asked []policy.Rule) {
-	for _, rule := range asked {
-		p.Moves = append(p.Moves, Move{rule, `add it to "ask", which wins over a rule in another file`})
+// builtIn returns the rules that a plan removes, and whose plain call the agent runs by itself.
+func (s *search) builtIn(p *Plan) map[policy.Rule]bool {
+	rules, before := map[policy.Rule]bool{}, s.before.Policy(s.Mode)
+	for _, grant := range before.Grants {
+		if _, removed := p.edit.Replace[grant.Rule]; removed && grant.Call.Action == effect.Shell && check.Plain(grant.Call).Command != "" {
+			d := p.settings.Decide("default", plain(before, grant.Call))
+			rules[grant.Rule] = d.Outcome == policy.Allow && d.Rule.File == ""
+		}
 	}
-	for _, name := range p.edit.Protect {
-		p.Moves = append(p.Moves, Move{What: "deny edits to " + name + ", which gets run"})
+	return rules
+}
+
+// settingsIn describes the parts of an edit that aren't about an allow rule.
+func settingsIn(edit claude.Edit) (parts []string) {
+	for _, name := range edit.Protect {
+		parts = append(parts, "deny edits to "+name+", which gets run")
 	}
 	for _, setting := range []struct {
 		set  bool
 		what string
 	}{
-		{p.edit.NoAuto, "disable auto mode, in which a classifier answers for you"},
-		{p.edit.NoBypass, "disable bypassPermissions mode"},
-		{p.edit.DefaultMode, "start in default mode, which asks before edits"},
-		{p.edit.NoAutoAllow, "stop the sandbox from allowing every command"},
-		{p.edit.Sandbox, "confine commands with the agent's sandbox"},
+		{edit.NoAuto, "disable auto mode, in which a classifier answers for you"},
+		{edit.NoBypass, "disable bypassPermissions mode"},
+		{edit.DefaultMode, "start in default mode, which asks before edits"},
+		{edit.NoAutoAllow, "stop the sandbox from allowing every command"},
+		{edit.Sandbox, "confine commands with the agent's sandbox"},
 	} {
 		if setting.set {
-			p.Moves = append(p.Moves, Move{What: setting.what})
+			parts = append(parts, setting.what)
 		}
 	}
-}
-
-// prompts counts the calls of the history that ran unasked, and under the plan would not.
-func (f *Fixer) prompts(p *Plan) (n int) {
-	for _, past := range f.History {
-		before, after := f.before.Decide(f.Mode, past.Step), p.settings.Decide(f.Mode, past.Step)
-		if before.Outcome != policy.Allow && before.Outcome != policy.Classifier {
-			continue
-		}
-		stopped := after.Outcome == policy.Ask || after.Outcome == policy.Deny
-		if call, err := claude.ToCall(past.Step, f.Dir, p.settings.Server); err == nil && !stopped {
-			sends := func(e effect.Effect) bool { return e.Kind == effect.Send }
-			stopped = after.Confined && !before.Confined && slices.ContainsFunc(f.Checker.Labeller.Label(call).Effects, sends) ||
-				f.Checker.Gate != nil && !f.Installed && f.Checker.Gate.Holds([]effect.Call{call})
-		}
-		if stopped {
-			n += past.Count
-		}
-	}
-	return n
+	return parts
 }

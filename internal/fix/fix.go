@@ -6,12 +6,13 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
+	"sync"
 
 	"countersign/internal/agent/claude"
 	"countersign/internal/check"
 	"countersign/internal/policy"
-	"countersign/internal/safe"
 )
 
 // Fixer looks for a fix for one project.
@@ -21,21 +22,24 @@ type Fixer struct {
 	Mode    string   // the mode to check in; empty for those that the settings select
 	Regions []string // the regions that must be proved; empty for all
 	Checker *check.Checker
+	// Offer is the Checker as it would be with the gate installed. It is nil if that is no change.
+	Offer   *check.Checker
 	History []Past
-	// Installed means that the Checker's gate is in place already, so that what it holds costs nothing more.
-	Installed bool
 	// Sandbox means that the agent's sandbox can run on this machine.
 	Sandbox bool
 
-	before *claude.Settings
-	exact  map[policy.Rule][]string // the calls that each wildcard was really used for
-	uses   map[policy.Rule]int
+	before  *claude.Settings
+	own     map[[2]string][]policy.Rule // the allow rules that an edit can change, by file and text
+	exact   map[policy.Rule][]string    // the calls that each wildcard was really used for
+	uses    map[policy.Rule]int
+	unasked []unasked
 }
 
-// Past is a call that the agent has made, and how often.
-type Past struct {
-	Step  policy.Step
-	Count int
+// Plans is what a Fixer finds.
+type Plans struct {
+	Now   *Plan // which changes nothing
+	Best  *Plan // Now, if nothing is better
+	Gated *Plan // with the gate installed, if that gives a PROOF for less
 }
 
 // Plan is an edit, and what comes of it.
@@ -49,13 +53,14 @@ type Plan struct {
 
 	edit     claude.Edit
 	settings *claude.Settings
-	results  []check.Result
+	policy   *policy.Policy // of the first mode
 }
 
-// Move is one part of a plan, for a person to read.
-type Move struct {
-	Rule policy.Rule // the zero Rule for a setting
-	What string
+// search is a search for a plan, with or without the gate.
+type search struct {
+	*Fixer
+	checker *check.Checker
+	blamed  map[string]check.Power // what each rule was gated for
 }
 
 // Limits on the search.
@@ -75,83 +80,110 @@ const (
 	both
 )
 
-// Find returns the verdict as it is, and the best plan, which is to do nothing if nothing is better.
-func (f *Fixer) Find() (now, best *Plan, err error) {
+// Find looks for the best plan.
+func (f *Fixer) Find() (plans Plans, err error) {
 	if f.before, err = claude.Scan(f.Dir, f.Options); err != nil {
-		return nil, nil, err
+		return plans, err
+	}
+	s := &search{f, f.Checker, map[string]check.Power{}}
+	plans.Now = s.settle(s.try(claude.Edit{}))
+	if plans.Best = plans.Now; plans.Now.Verdict == check.Proof {
+		return plans, nil
+	}
+	f.own = map[[2]string][]policy.Rule{}
+	for _, rule := range f.before.Allows() {
+		if key := [2]string{rule.File, rule.Text}; f.before.Owns(rule) {
+			f.own[key] = append(f.own[key], rule)
+		}
 	}
 	f.readHistory()
-	now = f.try(claude.Edit{})
-	best = now
+	gated := sync.OnceValue(func() *Plan {
+		if f.Offer == nil {
+			return plans.Now
+		}
+		s := &search{f, f.Offer, map[string]check.Power{}}
+		plan, _ := s.cheapest(plans.Now)
+		return plan
+	})
+	go func() {
+		defer func() { _ = recover() }() // it panics again when it is asked for below
+		gated()
+	}()
+	if best, running := s.cheapest(plans.Now); best != plans.Now {
+		plans.Best = s.finish(best, running)
+	}
+	if gated().Verdict == check.Proof && gated().better(plans.Best) {
+		plans.Gated = gated()
+	}
+	return plans, nil
+}
+
+// cheapest returns the best of the plans that it tries and best, with the past calls that run under it.
+func (s *search) cheapest(best *Plan) (_ *Plan, running []policy.Step) {
 	starts := []claude.Edit{{}}
 	// With no history to cost it by, confining every command is the biggest change there is.
-	if f.Sandbox && len(f.History) > 0 && now.Verdict != check.Proof {
+	if s.Sandbox && len(s.History) > 0 {
 		starts = append(starts, claude.Edit{Sandbox: true})
 	}
+	var tried []claude.Edit
 	for _, start := range starts {
-		base := f.close(f.try(start), nil)
+		base := s.close(s.try(start), nil)
 		sides := []side{both}
 		if slices.ContainsFunc(base.Left, isPair) {
 			sides = []side{runners, writers, files, both}
 		}
 		for _, side := range sides {
-			plan := f.close(base, &side)
+			plan := s.close(base, &side)
 			if side == both {
-				plan = f.restore(plan, base)
+				plan = s.restore(plan, base)
 			}
 			// Guarding some of the files that get run would only hide the witness.
 			open := len(plan.edit.Protect) > 0 && slices.ContainsFunc(plan.Left, isPair)
-			if plan = f.finish(plan); plan.Better(best) && !open {
-				best = plan
+			if open || plan.Verdict > best.Verdict || slices.ContainsFunc(tried, func(e claude.Edit) bool { return reflect.DeepEqual(e, plan.edit) }) {
+				continue
+			}
+			tried = append(tried, plan.edit)
+			var runs []policy.Step
+			plan.Prompts, runs = s.cost(plan)
+			if plan.Touched = len(plan.edit.Replace) + len(plan.edit.Ask) + len(settingsIn(plan.edit)); s.settle(plan).better(best) {
+				best, running = plan, runs
 			}
 		}
 	}
-	return now, best, nil
+	return best, running
 }
 
-func (f *Fixer) readHistory() {
-	f.exact, f.uses = map[policy.Rule][]string{}, map[policy.Rule]int{}
-	counts := map[string]int{}
-	for _, past := range f.History {
-		f.uses[f.before.Decide(f.Mode, past.Step).Rule] += past.Count
-		for rule, texts := range f.before.Exactly(past.Step) {
-			for _, text := range texts {
-				if _, secrets := safe.Redact(text); len(secrets) == 0 {
-					if counts[text] == 0 {
-						f.exact[rule] = append(f.exact[rule], text)
-					}
-					counts[text] += past.Count
-				}
-			}
-		}
-	}
-	for rule, texts := range f.exact {
-		slices.SortFunc(texts, func(a, b string) int { return cmp.Or(cmp.Compare(counts[b], counts[a]), cmp.Compare(a, b)) })
-		f.exact[rule] = texts[:min(len(texts), maxExact)]
-	}
-}
-
-// try checks the project as it would be after an edit.
-func (f *Fixer) try(edit claude.Edit) *Plan {
-	p := &Plan{edit: edit, Changes: f.before.Changes(edit)}
+// try looks for a proof of the project as it would be after an edit. Most tries are only a step on
+// the way, so the search for a witness is left to settle.
+func (s *search) try(edit claude.Edit) *Plan {
+	p := &Plan{edit: edit, Changes: s.before.Changes(edit)}
 	var err error
-	if p.settings, err = claude.Scan(f.Dir, f.Options.With(p.Changes)); err != nil {
-		p.settings = f.before // the folder has gone since, which writing will report
+	if p.settings, err = claude.Scan(s.Dir, s.Options.With(p.Changes)); err != nil {
+		p.settings = s.before // the folder has gone since, which writing will report
 	}
-	p.results = f.check(p.settings)
-	p.Verdict, p.Left = f.judge(p.results)
+	results := s.checker.Prove(s.policies(p.settings)...)
+	p.policy = results[0].Policy
+	p.Verdict, p.Left = s.judge(results)
 	return p
 }
 
-func (f *Fixer) check(settings *claude.Settings) (results []check.Result) {
+// settle tells a BYPASS from an INCONCLUSIVE.
+func (s *search) settle(p *Plan) *Plan {
+	if p.Verdict == check.Inconclusive {
+		p.Verdict, _ = s.judge(s.checker.Check(s.policies(p.settings)...))
+	}
+	return p
+}
+
+func (f *Fixer) policies(settings *claude.Settings) (policies []*policy.Policy) {
 	modes := settings.Modes()
 	if f.Mode != "" {
 		modes = []string{f.Mode}
 	}
 	for _, mode := range modes {
-		results = append(results, f.Checker.Check(settings.Policy(mode))...)
+		policies = append(policies, settings.Policy(mode))
 	}
-	return results
+	return policies
 }
 
 func (f *Fixer) judge(results []check.Result) (worst check.Verdict, causes []check.Cause) {
@@ -178,14 +210,14 @@ func (f *Fixer) Verify(promised check.Verdict) error {
 	if err != nil {
 		return err
 	}
-	if verdict, _ := f.judge(f.check(settings)); verdict != promised {
+	if verdict, _ := f.judge(f.Checker.Check(f.policies(settings)...)); verdict != promised {
 		return fmt.Errorf("the edited files are %s, not %s as promised", verdict, promised)
 	}
 	return nil
 }
 
-// Better reports whether p has a better verdict than other, or else costs fewer prompts, or else touches less.
-func (p *Plan) Better(other *Plan) bool {
+// better reports whether p has a better verdict than other, or else costs fewer prompts, or else touches less.
+func (p *Plan) better(other *Plan) bool {
 	return cmp.Or(cmp.Compare(p.Verdict, other.Verdict), cmp.Compare(p.Prompts, other.Prompts), cmp.Compare(p.Touched, other.Touched)) < 0
 }
 
@@ -193,28 +225,28 @@ func isPair(c check.Cause) bool { return c.Power == check.WritesCode || c.Power 
 
 // close gates all that a check blames, until nothing more can be. It leaves write-then-run paths
 // open unless it is given a side.
-func (f *Fixer) close(p *Plan, side *side) *Plan {
+func (s *search) close(p *Plan, side *side) *Plan {
 	for range maxRounds {
 		edit, changed := clone(p.edit), false
 		for _, c := range p.Left {
 			if !isPair(c) {
-				changed = f.gate(&edit, p, c) || changed
+				changed = s.gate(&edit, p, c) || changed
 			}
 		}
-		if !changed && (side == nil || !f.gatePair(&edit, p, *side)) {
+		if !changed && (side == nil || !s.gatePair(&edit, p, *side)) {
 			break
 		}
-		p = f.try(edit)
+		p = s.try(edit)
 	}
 	return p
 }
 
-func (f *Fixer) gatePair(edit *claude.Edit, p *Plan, side side) (changed bool) {
+func (s *search) gatePair(edit *claude.Edit, p *Plan, side side) (changed bool) {
 	for _, c := range p.Left {
 		runs := c.Power == check.RunsWritten
 		switch {
 		case !isPair(c), runs && side == writers, !runs && (side == runners || side == files):
-		case side != files && f.gate(edit, p, c):
+		case side != files && s.gate(edit, p, c):
 			changed = true
 		case runs && c.File != "" && len(edit.Protect) < maxExact:
 			// A hook can't be gated, but the file that it runs can be kept as it is.
@@ -222,37 +254,42 @@ func (f *Fixer) gatePair(edit *claude.Edit, p *Plan, side side) (changed bool) {
 				edit.Protect, changed = append(edit.Protect, c.File), true
 			}
 		case side == files:
-			changed = f.gate(edit, p, c) || changed
+			changed = s.gate(edit, p, c) || changed
 		}
 	}
 	return changed
 }
 
 // gate adds to edit the move that answers a cause, and reports whether there was one left to make.
-func (f *Fixer) gate(edit *claude.Edit, p *Plan, c check.Cause) bool {
-	switch {
-	case !p.settings.IsAllow(c.Rule):
-		return edit.Answer(c.Rule, f.Mode != "")
-	case !p.settings.Owns(c.Rule):
-		if slices.Contains(edit.Ask, c.Rule) {
-			return false
-		}
-		edit.Ask = append(edit.Ask, c.Rule)
-		return true
+func (s *search) gate(edit *claude.Edit, p *Plan, c check.Cause) bool {
+	if _, known := s.blamed[c.Rule.Text]; !known {
+		s.blamed[c.Rule.Text] = c.Power
 	}
-	// Lines have moved, so the rule is found by its text: among those that narrowing added, or in the file.
+	// Lines have moved, so the rule is found by its text: in the file, or among those that narrowing added.
+	if rules := s.own[[2]string{c.Rule.File, c.Rule.Text}]; len(rules) > 0 {
+		if _, done := edit.Replace[rules[0]]; !done {
+			for _, rule := range rules {
+				edit.Replace[rule] = s.exact[rule]
+			}
+			return true
+		}
+	}
 	changed := false
-	for rule, with := range edit.Replace {
-		if rule.File == c.Rule.File && slices.Contains(with, c.Rule.Text) {
+	for rule := range s.exact {
+		if with := edit.Replace[rule]; rule.File == c.Rule.File && slices.Contains(with, c.Rule.Text) {
 			edit.Replace[rule], changed = slices.DeleteFunc(slices.Clone(with), func(text string) bool { return text == c.Rule.Text }), true
 		}
 	}
-	for _, grant := range f.before.Allows() {
-		if _, done := edit.Replace[grant]; !done && grant.File == c.Rule.File && grant.Text == c.Rule.Text {
-			edit.Replace[grant], changed = f.exact[grant], true
-		}
+	switch {
+	case changed || s.own[[2]string{c.Rule.File, c.Rule.Text}] != nil:
+		return changed
+	case !p.settings.IsAllow(c.Rule):
+		return edit.Answer(c.Rule, s.Mode != "")
+	case p.settings.Owns(c.Rule) || slices.Contains(edit.Ask, c.Rule):
+		return false
 	}
-	return changed
+	edit.Ask = append(edit.Ask, c.Rule)
+	return true
 }
 
 func clone(e claude.Edit) claude.Edit {
@@ -265,17 +302,17 @@ func clone(e claude.Edit) claude.Edit {
 // restore takes a plan that closed both sides, and gives back each rule that the verdict can spare,
 // the most used first. What base has gated is needed whatever the side, except in a sandbox, where a rule
 // is blamed for all that it could do once others have written its files.
-func (f *Fixer) restore(p, base *Plan) *Plan {
+func (s *search) restore(p, base *Plan) *Plan {
 	rules := slices.SortedFunc(maps.Keys(p.edit.Replace), func(a, b policy.Rule) int {
-		return cmp.Or(cmp.Compare(f.uses[b], f.uses[a]), byPlace(a, b))
+		return cmp.Or(cmp.Compare(s.uses[b], s.uses[a]), byPlace(a, b))
 	})
-	if p.results[0].Policy.Sandbox == nil {
+	if p.policy.Sandbox == nil {
 		rules = slices.DeleteFunc(rules, func(r policy.Rule) bool { _, needed := base.edit.Replace[r]; return needed })
 	}
 	for _, rule := range rules[:min(len(rules), maxRestored)] {
 		edit := clone(p.edit)
 		delete(edit.Replace, rule)
-		if lighter := f.try(edit); lighter.Verdict <= p.Verdict && len(lighter.Left) <= len(p.Left) {
+		if lighter := s.try(edit); lighter.Verdict <= p.Verdict && len(lighter.Left) <= len(p.Left) {
 			p = lighter
 		}
 	}

@@ -112,13 +112,13 @@ func TestFixProvesAndNeverWidens(t *testing.T) {
 		for _, step := range rapid.SliceOfN(rapid.SampledFrom(someCalls(root)), 0, 6).Draw(t, "history") {
 			fixer.History = append(fixer.History, fix.Past{Step: step, Count: 1})
 		}
-		_, plan, err := fixer.Find()
+		plans, err := fixer.Find()
 		if err != nil {
 			t.Fatal(err)
 		}
-		after := written(t, root, options, plan.Changes)
+		after := written(t, root, options, plans.Best.Changes)
 		if err := fixer.Verify(check.Proof); err != nil {
-			t.Fatal(err, plan.Left)
+			t.Fatal(err, plans.Best.Left)
 		}
 		for _, mode := range []string{"default", "acceptEdits", "dontAsk"} {
 			for _, step := range someCalls(root) {

@@ -72,7 +72,7 @@ func (p webPage) tag(markup string, values ...any) {
 func (p webPage) write() {
 	first, entries := p.Results[0], p.entries()
 	p.tag(`<h1><span class="%s">%[1]s</span> <code>%s</code></h1>`, p.Verdict().String(), p.title())
-	p.tag(`<p class="dim">%s, %s</p>`, count(first.Policy.Rules, "rule"), count(first.Actions, "modelled action"))
+	p.tag(`<p class="dim">%s, %s</p>`, Count(first.Policy.Rules, "rule"), Count(first.Actions, "modelled action"))
 	for _, notice := range append([]string{p.outcome(entries)}, p.notices()...) {
 		if notice != "" {
 			p.tag(`<p class="notice">%s</p>`, notice)

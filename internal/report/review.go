@@ -148,11 +148,11 @@ func (p Project) outcome(entries []entry) string {
 	case p.Since != nil && failing == 0:
 		return "Passes: nothing is worse than at " + p.Since.Ref + "."
 	case p.Since != nil:
-		return fmt.Sprintf("Fails: %s worse than at %s.", count(failing, "finding"), p.Since.Ref)
+		return fmt.Sprintf("Fails: %s worse than at %s.", Count(failing, "finding"), p.Since.Ref)
 	case accepted > 0 && failing == 0:
 		return "Passes: every finding has been accepted. That is not a proof."
 	case accepted > 0:
-		return fmt.Sprintf("Fails: %s accepted, %d not.", count(accepted, "finding"), failing)
+		return fmt.Sprintf("Fails: %s accepted, %d not.", Count(accepted, "finding"), failing)
 	}
 	return ""
 }

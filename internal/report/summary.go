@@ -39,7 +39,7 @@ func (t *textFormat) add(p Project) {
 		return
 	}
 	blamed, doubted := t.unsettled()
-	why := count(p.Results[0].Policy.Rules, "rule")
+	why := Count(p.Results[0].Policy.Rules, "rule")
 	switch {
 	case p.Since != nil || p.status() != p.Verdict():
 		why = p.outcome(p.entries())

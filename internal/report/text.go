@@ -29,7 +29,7 @@ type page struct {
 
 func (p page) write() {
 	first := p.Results[0]
-	p.line("%s  %s: %s, %s", p.verdict(p.Verdict(), 0), safe.Line(p.Dir), count(first.Policy.Rules, "rule"), count(first.Actions, "modelled action"))
+	p.line("%s  %s: %s, %s", p.verdict(p.Verdict(), 0), safe.Line(p.Dir), Count(first.Policy.Rules, "rule"), Count(first.Actions, "modelled action"))
 	p.table()
 	var entries []entry
 	if p.Since != nil || len(p.Accepted) > 0 {
@@ -138,7 +138,8 @@ func (p page) fit(text string, width int) string {
 	return cut(text, width)
 }
 
-func count(n int, noun string) string {
+// Count writes a number with its noun.
+func Count(n int, noun string) string {
 	if n != 1 {
 		noun += "s"
 	}
@@ -218,7 +219,7 @@ func (p page) causes(causes []check.Cause) {
 		if len(shown) < len(group) {
 			more = ", such as"
 		}
-		p.line("  %s can %s%s", count(len(group), "rule"), power, more)
+		p.line("  %s can %s%s", Count(len(group), "rule"), power, more)
 		for _, c := range shown {
 			rule := p.rule(c.Rule)
 			if what, _ := details(c); !strings.Contains(c.Rule.Text, what) {
