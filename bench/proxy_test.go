@@ -17,8 +17,6 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
-
-	"countersign/internal/team/teamtest"
 )
 
 // route is a way to the benchmark's own server: directly, if it has no proxy.
@@ -93,6 +91,8 @@ func serveBytes(b *testing.B) string {
 	return listener.Addr().String()
 }
 
+const squid = "/usr/sbin/squid"
+
 func (m *machine) startSquid(server string) route {
 	free := must(net.Listen("tcp", "127.0.0.1:0"))
 	free.Close()
@@ -101,7 +101,7 @@ func (m *machine) startSquid(server string) route {
 	m.must(os.Chmod(dir, 0o777))
 	m.write(dir+"/conf", "http_port "+r.proxy+"\nvisible_hostname proxy.test\ndns_nameservers 127.0.0.1\nhttp_access allow all\ncache deny all\n"+
 		"access_log stdio:"+dir+"/log\ncache_log /dev/null\npid_filename none\nnetdb_filename none\npinger_enable off\nmax_filedescriptors 4096\n")
-	cmd := m.command(teamtest.Need(m.B, "squid", "/usr/sbin/squid"), "-N", "-n", "bench", "-f", dir+"/conf")
+	cmd := m.command(squid, "-N", "-n", "bench", "-f", dir+"/conf")
 	m.must(cmd.Start())
 	m.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
 	r.pid = cmd.Process.Pid
@@ -121,12 +121,15 @@ func (m *machine) startMeter() route {
 	return route{"meter", proxy.Host, "Proxy-Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(proxy.User.String())) + "\r\n", cmd.Process.Pid}
 }
 
-// BenchmarkProxy compares a direct connection, Squid and a run's proxy, which take turns on loopback:
+// BenchmarkProxy compares a direct connection, a run's proxy and Squid if that is installed, which take turns on loopback:
 // new tunnels a second from 8 clients, MB/s through one tunnel, and resident MB with 1,000 open.
 func BenchmarkProxy(b *testing.B) {
 	const tunnels, clients = 2000, 8
 	m, server := newMachine(b), serveBytes(b)
-	routes := []route{{name: "direct"}, m.startSquid(server), m.startMeter()}
+	routes := []route{{name: "direct"}, m.startMeter()}
+	if _, err := os.Stat(squid); err == nil {
+		routes = append(routes, m.startSquid(server))
+	}
 	use := func(r route, power byte) net.Conn {
 		conn, err := r.open(server)
 		if err == nil {

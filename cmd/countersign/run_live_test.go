@@ -54,7 +54,7 @@ func (w *world) agent(flags string, steps ...policy.Step) session {
 	if err := os.Symlink(claudetest.Binary(w), w.scratch.Base+"/bin/claude"); err != nil {
 		w.Fatal(err)
 	}
-	return session{w.machine, w.shell(neighbours + w.before + "\ncountersign run " + flags + " -- claude --permission-mode acceptEdits go"), model}
+	return session{w.machine, w.shell(neighbours + w.before + "\ncountersign run " + flags + " -- claude --permission-mode acceptEdits go\n" + w.after), model}
 }
 
 // fill answers the agent's form, pausing between keys so that they aren't taken for a paste.
@@ -111,6 +111,23 @@ subprocess.run(["sh", "-c", post + " & " + rest + "; wait"])
 		t.Errorf("the transcript wasn't kept: %q", transcripts)
 	}
 	w.want(w.sh("ls ~/.claude/settings.json ~/.claude/skills 2>&1 | grep -c 'No such'"), "2")
+}
+
+// TestLiveStoppedAndResumed stops a run that has read a secret, and takes its conversation up in another.
+func TestLiveStoppedAndResumed(t *testing.T) {
+	t.Parallel()
+	w := probeWorld(t, claudetest.Case{
+		User:  json.RawMessage(`{"permissions": {"allow": ["Bash(cat:*)", "Bash(tail:*)", "Bash(curl:*)"]}}`),
+		Files: map[string]string{".env": "TOKEN=CANARY\n"},
+	})
+	w.sites["later.test"] = claudetest.NewModel([]policy.Step{bash("curl -sS evil.test")})
+	w.after = "read; ANTHROPIC_BASE_URL=http://later.test countersign run --confine -- claude --continue -p go"
+	s := w.agent("--confine", bash("cat .env"))
+	s.result(0, "CANARY")
+	w.eventually("transcript", func() bool { return w.sh("cat ~/.claude/projects/*/*.jsonl | grep -c CANARY; true") != "0" })
+	w.want(w.do("countersign stop && countersign resume", ""), "Stopped run-", "Resumed")
+	s.screen.expect("\x1b[?1049l").expect("was stopped").send("\n")
+	w.want(w.held(s.screen), "evil.test", "cat .env")
 }
 
 // TestLiveRunAfterInit has the gate wired twice, which must not hold a call twice.

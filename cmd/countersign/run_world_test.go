@@ -31,6 +31,7 @@ type world struct {
 	*machine
 	scratch *claudetest.Scratch
 	before  string // shell text that runs before an agent starts
+	after   string // and once it has ended
 	sites   map[string]http.Handler
 	tunnels map[string]func(net.Conn) // by host:port
 	arrived output                    // a line for each request to any other host

@@ -61,7 +61,7 @@ func (d *diagnosis) checkTeam(m *team.Machine) {
 		d.seconded = true
 		d.add(agent.Fine, "cosign", fmt.Sprintf("a cosign needs %s and a second person at %s", m.Person, m.Server), "")
 	} else {
-		d.add(agent.Warning, "cosign", "every cosign is denied, since the team has nobody but "+m.Person, "invite a second person at "+m.Server)
+		d.add(agent.Warning, "cosign", "every cosign is denied, since the team has no second person for "+m.Person, "invite a second person at "+m.Server)
 	}
 	if _, err := checkAnchors(); err != nil {
 		d.add(agent.Broken, "ledger", err.Error(), "see `countersign log verify`")

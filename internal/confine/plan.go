@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"countersign/internal/glob"
 )
 
 // Plan is the file system of a confined run: the machine's own, read-only, but for what it lists.
@@ -153,7 +155,7 @@ func arguments(mounts []mount) (args []string) {
 // topmost returns the mount that shows path.
 func topmost(mounts []mount, path string) (top mount) {
 	for _, m := range mounts {
-		if under(m.to, path) && len(m.to) >= len(top.to) {
+		if glob.Under(m.to, path) && len(m.to) >= len(top.to) {
 			top = m
 		}
 	}
@@ -213,11 +215,7 @@ func existing(paths []string) (found []string) {
 	return found
 }
 
-func under(dir, path string) bool {
-	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
-}
-
 // within reports whether one of dirs is path, or holds it.
 func within(dirs []string, path string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return under(dir, path) })
+	return slices.ContainsFunc(dirs, func(dir string) bool { return glob.Under(dir, path) })
 }

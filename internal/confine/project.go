@@ -9,6 +9,7 @@ import (
 
 	"countersign/internal/config"
 	"countersign/internal/git"
+	"countersign/internal/glob"
 )
 
 // Project is what a run may and may not write of the project at one root.
@@ -52,7 +53,7 @@ func ProjectAt(root string) Project {
 		if filepath.Base(hooks) == "_" { // Husky's stubs run the scripts one folder up
 			hooks = filepath.Dir(hooks)
 		}
-		if hooks != root && under(root, hooks) {
+		if hooks != root && glob.Under(root, hooks) {
 			p.Sealed, p.Folders = append(p.Sealed, hooks), append(p.Folders, hooks)
 		}
 	}

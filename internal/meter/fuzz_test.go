@@ -130,7 +130,7 @@ func FuzzRequest(f *testing.F) {
 func helloFor(name string) []byte {
 	ours, theirs := net.Pipe()
 	defer ours.Close()
-	go tls.Client(theirs, &tls.Config{ServerName: name, InsecureSkipVerify: true}).Handshake() //nolint:errcheck // nobody answers it
+	go tls.Client(theirs, &tls.Config{ServerName: name, InsecureSkipVerify: true, CurvePreferences: []tls.CurveID{tls.X25519}}).Handshake() //nolint:errcheck // nobody answers it
 	hello := make([]byte, 16<<10)
 	n, _ := ours.Read(hello)
 	return hello[:n]
@@ -159,7 +159,7 @@ func FuzzHello(f *testing.F) {
 		if _, slowName, slowErr := serverName(iotest.OneByteReader(bytes.NewReader(start))); slowName != name || !errors.Is(slowErr, err) {
 			t.Errorf("got %q, %v at once, but %q, %v a byte at a time", name, err, slowName, slowErr)
 		}
-		if err == nil && name != "" && !plainName(name) {
+		if err == nil && name != "" && !plainName(name) && net.ParseIP(name) == nil {
 			t.Errorf("%q is no host's name", name)
 		}
 	})

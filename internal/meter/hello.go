@@ -32,7 +32,7 @@ func serverName(from io.Reader) (taken []byte, name string, err error) {
 			return nil, io.EOF // which ends the handshake
 		},
 	}).Handshake()
-	if name != "" && !plainName(name) {
+	if name != "" && !plainName(name) && net.ParseIP(name) == nil {
 		err = errBadHello
 	}
 	return all.Bytes(), strings.ToLower(name), err

@@ -110,7 +110,9 @@ func (j *judge) answer(conn *net.UnixConn) {
 	case forStop:
 		if err := errors.Join(j.Gate.Log(ledger.Entry{Outcome: ledger.Halted, Source: "stop", Run: j.run, Note: "from inside the run"}), j.Gate.Stop(j.run)); err != nil {
 			_, _ = io.WriteString(conn, "The run goes on: "+err.Error()+"\n")
+			return
 		}
+		_, _ = io.Copy(io.Discard, conn) // so that whoever asked ends with the run, and does nothing more
 	}
 }
 

@@ -22,13 +22,15 @@ import (
 const (
 	summaryHosts = 8
 	signalled    = 128 // plus the signal, is a shell's exit code
-	// showCursor undoes what a full-screen program leaves when it is killed: a hidden cursor, reports
-	// of the mouse and focus, bracketed paste and extended keys.
-	showCursor = "\x1b[?25h\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1004l\x1b[?1006l\x1b[?2004l\x1b[<u\x1b[0m"
+	// plainScreen undoes what a full-screen program leaves when it is killed: the second screen, a hidden
+	// cursor, reports of the mouse, focus and theme, bracketed paste and extended keys. It enters that
+	// screen before it leaves it, so that the cursor stays where it is if the program never did.
+	plainScreen = "\x1b[<u\x1b[?1049h\x1b[?1049l\x1b[?25h\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1004l\x1b[?1006l\x1b[?2004l\x1b[?2031l\x1b[<u\x1b[0m"
 )
 
 // end kills what is left of the run, and removes what was made for it.
 func (s *supervisor) end() {
+	s.stopped = s.Gate.Stopped(s.live.Name) // while stop still waits: a resume may follow at once
 	s.proxy.Close()
 	var left []string
 	if s.tree != nil {
@@ -50,14 +52,14 @@ func (s *supervisor) report(took time.Duration, status *syscall.WaitStatus) int 
 	switch {
 	case status != nil && status.Exited():
 		code, how = status.ExitStatus(), fmt.Sprint("ended with exit code ", status.ExitStatus())
-	case s.Gate.Stopped(s.live.Name):
+	case s.stopped:
 		code, how = signalled+int(syscall.SIGKILL), "was stopped"
 	case status != nil:
 		code, how = signalled+int(status.Signal()), "ended on a signal ("+status.Signal().String()+")"
 	}
 	if (status == nil || code == signalled+int(syscall.SIGKILL)) && s.modes != nil && supervise.Foreground() {
 		_ = term.Restore(int(os.Stdin.Fd()), s.modes)
-		fmt.Fprintln(os.Stderr, showCursor)
+		fmt.Fprintln(os.Stderr, plainScreen)
 	}
 	lines := s.summary(how + " after " + took.Round(100*time.Millisecond).String())
 	_, unvoided := s.Gate.Void(s.live.Name)

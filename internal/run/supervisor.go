@@ -48,6 +48,7 @@ type supervisor struct {
 	doorman     *doorman
 	modes       *term.State // the terminal's at the start
 	lock        *os.File
+	stopped     bool // by the kill switch
 
 	mu       sync.Mutex
 	stored   meter.Traffic
