@@ -22,6 +22,8 @@ type invocation struct {
 	tailRole string
 	ended    bool   // nothing further is an option
 	settled  bool   // nothing further is a subcommand
+	vague    bool   // a word that isn't known stands where an option may
+	globbed  bool   // so does a pattern that starts with a wildcard
 	open     string // the first word that the caller has a say in
 }
 
@@ -70,7 +72,7 @@ func (inv *invocation) value(names ...string) (value string, ok bool) {
 
 func (inv *invocation) dry() bool {
 	return inv.open == "" && slices.ContainsFunc(inv.options, func(o given) bool {
-		return o.dry && o.value != "none" && o.value != "false"
+		return o.dry && !hasWord("none false False 0 no", o.value) && shell.Known(o.value) && !inv.has("--no-"+strings.TrimLeft(o.name, "-"))
 	})
 }
 
@@ -90,11 +92,15 @@ func parse(program string, names []name, args []string) *invocation {
 			return inv
 		case arg == "--" && inv.dashes < 0:
 			inv.ended, inv.dashes, args = true, len(inv.operands), args[1:]
-		case inv.subcommand(arg), strayValue && !isOption && len(args) > 1 && inv.entry().Operands == "":
+		case inv.subcommand(arg), strayValue && !isOption && len(args) > 1 && inv.entry().Operands == "",
+			strayValue && !isOption && len(inv.operands) > 0 && inv.nextRole() == "url" && shell.Known(arg) && !strings.ContainsAny(arg, ".:"):
 			args = args[1:]
 		case isOption:
 			args = inv.option(args)
 		default:
+			if !inv.ended && !inv.startsCommand(arg) {
+				inv.vague, inv.globbed = inv.vague || strings.HasPrefix(arg, shell.Any), inv.globbed || strings.HasPrefix(arg, "*")
+			}
 			args = inv.operand(args)
 		}
 		strayValue = len(inv.unknown) > unknown && !strings.Contains(arg, "=")
@@ -104,16 +110,16 @@ func parse(program string, names []name, args []string) *invocation {
 
 // startsCommand reports whether an open word such as npm* is the start of a wrapped command.
 func (inv *invocation) startsCommand(arg string) bool {
-	return (inv.ended || !strings.HasPrefix(arg, shell.Rest)) && arg[0] != '-' && len(inv.names) == 1 && inv.nextRole() == "command"
+	return (inv.ended || !strings.HasPrefix(arg, shell.Rest)) && !strings.HasPrefix(arg, "-") && len(inv.names) == 1 && inv.nextRole() == "command"
 }
 
 func (inv *invocation) nextRole() string {
-	return inv.entry().role(len(inv.operands), len(inv.operands)+len(inv.entry().Operands))
+	return inv.entry().roles().of(len(inv.operands), len(inv.operands)+len(inv.entry().Operands))
 }
 
 // subcommand takes word if it completes a longer name than the one found so far.
 func (inv *invocation) subcommand(word string) bool {
-	if inv.settled {
+	if inv.settled || len(inv.said) > maxNesting {
 		return false
 	}
 	said, viable := append(slices.Clip(inv.said), word), false
@@ -187,7 +193,8 @@ func (inv *invocation) option(args []string) []string {
 		// A cluster of letters, in which the first that takes a value takes the rest of the word.
 		for i := 1; i < len(args[0]); i++ {
 			o, ok = inv.lookup("-" + args[0][i:i+1])
-			if value = args[0][i+1:]; o.takes || value == "" {
+			// What follows the -i of an edit in place is the suffix for a backup.
+			if value = args[0][i+1:]; o.takes || value == "" || o.name == "-i" && value[0] == '.' {
 				break
 			}
 			inv.add(given{option: o}, ok)

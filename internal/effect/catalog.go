@@ -125,7 +125,7 @@ type name struct {
 
 // names returns every name that starts with program.
 func (c *catalog) names(program string) []name {
-	if len(c.programs) == 0 {
+	if len(c.programs) == 0 || program == "" {
 		return nil
 	}
 	if found, ok := c.byWord.Load(program); ok {
@@ -186,11 +186,15 @@ func (c *catalog) find(word string) (string, []name) {
 	if at := strings.IndexByte(plain, '@'); at > 0 {
 		plain = plain[:at]
 	}
-	for _, program := range []string{word, base, plain, strings.TrimRight(plain, "0123456789.-")} {
-		if program != "" {
-			if names := c.names(program); len(names) > 0 {
-				return program, names
-			}
+	for _, program := range slices.Compact([]string{word, base, plain}) {
+		if names := c.names(program); len(names) > 0 {
+			return program, names
+		}
+	}
+	// Simple tools have no versions in their names: id3 is not id.
+	if program := strings.TrimRight(plain, "0123456789.-"); program != plain {
+		if names := c.names(program); len(names) > 0 && !names[0].program().Complete {
+			return program, names
 		}
 	}
 	return base, nil

@@ -1,191 +1,313 @@
 package effect
 
 import (
-	"iter"
+	"cmp"
 	"path"
 	"slices"
 	"strings"
-	"unicode"
 
 	"countersign/internal/shell"
 )
 
-// Code in another language isn't parsed. It is judged by its string literals, and by the name of the
-// function that each is passed to. That finds what is in plain sight, and proves nothing.
-const (
-	deleters  = "rmtree rm rmSync rmdir rmdirSync unlink unlinkSync remove removeSync removedirs rm_rf rm_r rm_f remove_tree rimraf RemoveAll Remove"
-	writers   = "writeFile writeFileSync appendFile appendFileSync createWriteStream write_text write_bytes file_put_contents WriteFile truncate"
-	spawners  = "system popen exec execSync execFile execFileSync spawn spawnSync run call check_call check_output Popen getoutput shell_exec passthru Command"
-	importers = "require import from require_relative"
-	networks  = "fetch( requests. urllib urlopen httpx aiohttp http.client axios http.get https.get http.request https.request .post( Net::HTTP open-uri LWP HTTP::Tiny curl_ file_get_contents WebSocket http.Get http.Post"
-	sockets   = "connect create_connection createConnection HTTPSConnection HTTPConnection gethostbyname getaddrinfo lookup resolve4 Dial"
-	databases = "psycopg asyncpg pymysql mysql sqlalchemy 'pg' \"pg\" Prisma"
-)
+// Code in another language isn't parsed by its grammar. What the common ones share is followed:
+// strings, lists, variables and calls. That finds what is in plain sight, and proves nothing.
 
 // inlineCode labels code that is in the call itself.
 func (s site) inlineCode(text string) {
 	s.add(RunCode, text, "")
+	language := ""
+	if s.inv != nil {
+		language = s.inv.entry().Language
+	}
 	switch {
 	case shell.Open(text):
 	case strings.TrimSpace(text) == shell.Any:
 		s.add(Unresolved, "the code that "+s.program+" is given", "")
+	case language == "vim":
+		if _, command, ok := strings.Cut(text, "!"); ok {
+			s.shellIfParses(command)
+		}
+		s.project(".")
+	case s.Live && hasWord("ps1 bat", language):
+		s.otherShell(text)
 	default:
-		if s.inv != nil && s.inv.entry().Language != "" && !hasWord("awk sed jq", s.inv.entry().Language) {
+		if language != "" && !hasWord("awk sed", language) {
 			s.project(".")
 		}
-		s.code(text, "")
+		s.code(text, "", language)
 	}
 }
 
 // code labels what is visible in the text of file, or in inline code if file is "".
-func (s site) code(text, file string) {
-	mentions := func(words string) bool {
-		return slices.ContainsFunc(strings.Fields(words), func(w string) bool { return strings.Contains(text, w) })
-	}
-	online, database := mentions(networks), mentions(databases)
-	if mentions("os.environ process.env ENV[ ENVIRON %ENV getenv") && file == "" {
-		s.add(ReadSecret, "the environment", Environment)
-	}
-	// A path that short code keeps in a variable is taken to be the one that it deletes.
-	indirect := file == "" && slices.ContainsFunc(strings.Fields("rmtree( rmSync( unlinkSync( rm_rf( os.remove( os.unlink("), func(call string) bool {
-		_, arg, found := strings.Cut(text, call)
-		return found && arg != "" && !strings.ContainsAny(arg[:1], `"'`)
-	})
-	s.inv = nil
-	for lit := range literals(text) {
-		value, callee := lit.value, lit.callee
-		if strings.HasPrefix(value, "~") {
-			value = s.boundary.Home + value[1:]
-		}
-		oneWord := value != "" && !strings.ContainsAny(value, " \n")
-		switch {
-		case hasWord(spawners, callee) && len(lit.list) > 0:
-			s.run(append([]string{value}, lit.list...))
-		case hasWord(spawners, callee) && (callee != "run" && callee != "call" && callee != "exec" || mentions("subprocess child_process")):
-			s.shellIfParses(value)
-		case oneWord && strings.Contains(value, "://"):
-			if online {
-				s.url(value)
-			}
-		case oneWord && hasWord(sockets, callee) && strings.Contains(value, ".") && mentions("socket http net dns"):
-			s.url(value)
-		case hasWord(importers, callee) && strings.HasPrefix(value, ".") && oneWord:
-			s.imported(path.Dir(file), value, path.Ext(file))
-		case lit.deletes && (callee != "remove" || mentions("os.remove fs.remove")), indirect && oneWord && strings.Contains(value, "/") && !hasWord(importers, callee):
-			s.remove(value)
-		case oneWord && lit.writes:
-			s.write(value, "")
-		case oneWord:
-			s.mention(value)
-		case database && hasWord("execute query executemany text", callee):
-			s.sql(value)
-		}
-	}
-	if strings.HasSuffix(file, ".py") {
-		for line := range strings.Lines(text) {
-			if words := strings.Fields(line); len(words) > 1 && (words[0] == "import" || words[0] == "from") {
-				s.imported(path.Dir(file), strings.ReplaceAll(strings.Trim(words[1], ".,"), ".", "/"), ".py")
-			}
-		}
-	}
-}
-
-func (s site) shellIfParses(text string) {
-	if shell.Parses(text) {
-		s.shell(text, nil)
-	}
-}
-
-// imported follows an import of the project's own code. That only serves to find witnesses.
-func (s site) imported(dir, name, ext string) {
-	if s.Live || len(s.label.Scripts) > maxFollowed {
+func (s site) code(text, file, language string) {
+	if len(text) > shell.MaxText || !s.budget.Spend(len(text)/bytesPerStep) {
+		s.add(Unresolved, "code that is too long to follow", "")
 		return
 	}
-	for _, suffix := range []string{"", ext, ".js", "/index.js", "/__init__.py"} {
-		file := s.resolve(path.Join(dir, name+suffix))
-		if _, ok := s.content(file); ok && !slices.Contains(s.label.Scripts, file) {
-			s.runs(file, s.payload(file))
-			s.enter(file, "", func(text string) { s.code(text, file) })
-			return
+	s.inv = nil
+	r := &reader{site: s, file: file, language: language, tokens: tokens(text), vars: map[string]value{}, words: map[string]bool{}, seen: map[string]bool{}, aliases: map[string]string{}}
+	for i, t := range r.tokens {
+		if t.kind == 'a' || len(t.text) < 20 && i > 0 && (hasWord("require import from", r.tokens[i-1].text) || i > 1 && hasWord("require import", r.tokens[i-2].text)) {
+			r.words[strings.TrimPrefix(t.text, "node:")] = true
+		}
+		if t.kind == 'a' && i > 1 && r.tokens[i-1].text == "as" && r.tokens[i-2].kind == 'a' {
+			r.aliases[t.text] = r.tokens[i-2].text
 		}
 	}
-}
-
-// literal is a string in code.
-type literal struct {
-	value   string
-	callee  string   // the function that it is the first argument of, or the word before it
-	list    []string // the strings that directly follow it, with only commas and brackets between
-	deletes bool
-	writes  bool
-}
-
-// literals yields the strings in code, outside comments that take a whole line.
-func literals(text string) iter.Seq[literal] {
-	return func(yield func(literal) bool) {
-		for from := 0; ; {
-			start, end := nextString(text, from)
-			if start < 0 {
-				return
-			}
-			before := text[max(from, start-80):start]
-			names := strings.FieldsFunc(before, func(r rune) bool { return !unicode.IsLetter(r) && r != '_' && !unicode.IsDigit(r) })
-			names = slices.DeleteFunc(names, func(n string) bool { return hasWord("f r b os path Path pathlib expanduser abspath join resolve", n) })
-			lit := literal{value: interpolated(text[start+1 : end])}
-			if len(names) > 0 && !strings.ContainsAny(before[strings.LastIndex(before, names[len(names)-1]):], ",=;\n)") {
-				lit.callee = names[len(names)-1]
-			}
-			from = end + 1
-			next := strings.TrimLeft(text[from:min(len(text), from+40)], "), .'\"")
-			method, _, _ := strings.Cut(next, "(")
-			lit.deletes = hasWord(deleters, lit.callee) || hasWord("unlink rmdir", method)
-			lit.writes = hasWord(writers, lit.callee) || hasWord("write_text write_bytes", method) ||
-				lit.callee == "open" && next != "" && strings.ContainsAny(next[:1], "wa")
-			for hasWord(spawners, lit.callee) {
-				start, end := nextString(text, from)
-				if start < 0 || strings.Trim(text[from:start], ", [\n") != "" {
-					break
-				}
-				lit.list, from = append(lit.list, interpolated(text[start+1:end])), end+1
-			}
-			if !yield(lit) {
-				return
+	r.online = r.uses(networks) || s.cmd != nil && slices.ContainsFunc(s.cmd.Args, func(arg string) bool {
+		return strings.HasPrefix(arg, "-MLWP") || strings.HasPrefix(arg, "-MHTTP") || arg == "-ropen-uri"
+	})
+	if file == "" && (r.uses("environ ENV ENVIRON getenv") || strings.Contains(text, "process.env")) {
+		s.add(ReadSecret, "the environment", Environment)
+	}
+	// The first reading only learns the variables, since a comprehension uses one before it names it.
+	for _, r.judging = range []bool{false, true} {
+		for r.at, r.dir = 0, s.dir; r.at < len(r.tokens); {
+			r.sequence("")
+		}
+	}
+	if language == "py" && file != "" && !s.Live {
+		for line := range strings.Lines(text) {
+			if words := strings.Fields(line); len(words) > 1 && hasWord("import from", words[0]) {
+				s.imported(path.Dir(file), strings.ReplaceAll(strings.Trim(words[1], ".,"), ".", "/"), language)
 			}
 		}
 	}
 }
 
-// nextString returns the positions of the next pair of quotes on one line, or -1.
-func nextString(text string, from int) (start, end int) {
-	for start = from; start < len(text); start++ {
-		quote := text[start]
-		if comment := quote == '#' || strings.HasPrefix(text[start:], "//"); comment && (start == 0 || strings.ContainsRune(" \t\n", rune(text[start-1]))) {
-			for start < len(text)-1 && text[start+1] != '\n' {
-				start++
-			}
-		}
-		if quote != '"' && quote != '\'' && quote != '`' {
-			continue
-		}
-		for end = start + 1; end < len(text) && text[end] != '\n'; end++ {
-			switch text[end] {
-			case '\\':
-				end++
-			case quote:
-				return start, end
-			}
-		}
-		start = end
-	}
-	return -1, -1
+// reader follows the tokens of some code.
+type reader struct {
+	site
+	file, language string
+	tokens         []token
+	at, nested     int
+	vars           map[string]value
+	words          map[string]bool   // the names in the code, and the modules that it imports
+	seen           map[string]bool   // the strings that have been judged
+	aliases        map[string]string // names that an import has renamed
+	function       string            // the latest that the code has defined
+	runners        []string          // those of its functions that run the command that they are given
+	walked         string            // the latest folder that it walks through
+	online         bool
+	judging        bool
 }
 
-// interpolated marks the parts of a string that code fills in, such as {name} and ${name}.
-func interpolated(text string) string {
-	before, rest, opens := strings.Cut(text, "{")
-	name, rest, closes := strings.Cut(rest, "}")
-	if !opens || !closes || strings.ContainsAny(name, `"' `) {
-		return text
+// value is a string, which holds shell.Any where it isn't known, or a list of them.
+type value struct {
+	text string
+	list []string
+}
+
+var unknownValue = value{text: shell.Any}
+
+// all returns the strings of a list, or the one string.
+func (v value) all() []string {
+	if v.list != nil {
+		return v.list
 	}
-	return strings.TrimRight(before, "$#") + shell.Any + interpolated(rest)
+	return []string{v.text}
+}
+
+func (r *reader) uses(names string) bool {
+	return slices.ContainsFunc(strings.Fields(names), func(name string) bool { return r.words[name] })
+}
+
+func (r *reader) peek(ahead int) token {
+	if r.at+ahead < len(r.tokens) {
+		return r.tokens[r.at+ahead]
+	}
+	return token{}
+}
+
+// sequence reads up to a closing bracket, and returns the values between its commas, less those
+// that are given by name. They are the arguments of callee, if that isn't "".
+func (r *reader) sequence(callee string) (values []value) {
+	if r.nested++; r.nested > maxFollowed {
+		r.nested--
+		return nil
+	}
+	defer func() { r.nested-- }()
+	for first := true; r.at < len(r.tokens); {
+		t, next := r.peek(0), r.peek(1)
+		switch {
+		case t.kind == ')' || t.kind == ']' || t.kind == '}':
+			r.at++
+			return values
+		case t.kind == 'a' && (next.kind == '=' && !strings.Contains("=>~", string(r.peek(2).kind)) || next.kind == ':' && r.peek(2).kind != ':' ||
+			hasWord("in of", next.text) && next.kind == 'a' && r.at > 0 && hasWord("for const let var", r.tokens[r.at-1].text)):
+			r.binding(callee)
+			first = false
+		case strings.Contains("a\"`([{", string(t.kind)):
+			if v := r.expression(callee); first {
+				values, first = append(values, v), false
+			}
+		default:
+			r.at, first = r.at+1, t.kind == ',' || first && t.kind == '\n'
+		}
+	}
+	return values
+}
+
+// binding reads name = value, name: value, or the name in values of a loop.
+func (r *reader) binding(callee string) {
+	name, mark := r.peek(0).text, r.peek(1).kind
+	if r.at += 2; mark == ':' && r.peek(0).kind == '=' {
+		r.at, mark = r.at+1, '='
+	}
+	if callee != "" && hasWord("json data body params headers", name) {
+		callee = "print" // an address in there is only talked about
+	}
+	v := r.expression(callee)
+	if mark == 'a' || mark == '=' && callee == "" {
+		if r.vars[name] = v; r.peek(0).kind == '=' && r.peek(1).kind == '>' {
+			r.function = name
+		}
+	}
+	if r.judging && r.online && hasWord("host hostname", name) && strings.Contains(v.text, ".") && shell.Known(v.text) {
+		r.url(v.text)
+	}
+}
+
+// expression reads terms that are joined as strings or as paths.
+func (r *reader) expression(callee string) value {
+	v := r.term(callee)
+	for {
+		glue := ""
+		switch t := r.peek(0); {
+		case t.kind == '/' && r.language == "py":
+			glue = "/"
+		case t.kind != '+' && (t.kind != '.' || !hasWord("php pl", r.language)):
+			r.literal(v.text, callee)
+			return v
+		}
+		r.at++
+		if next := r.term(callee); v.list != nil && glue == "" {
+			v.list = append(slices.Clip(v.list[:min(len(v.list), maxFollowed)]), next.all()...)
+		} else if len(v.text)+len(next.text) < maxPath {
+			v = value{text: v.text + glue + next.text}
+		}
+	}
+}
+
+// term reads a string, a name or brackets, with the members and calls that follow.
+func (r *reader) term(callee string) value {
+	t, v, name := r.peek(0), unknownValue, ""
+	if !strings.Contains("a\"`([{", string(t.kind)) {
+		return v
+	}
+	switch r.at++; t.kind {
+	case '"', '`':
+		v = r.str(t)
+		if t.kind == '`' && r.judging && (hasWord("rb pl php", r.language) || r.at > 1 && r.tokens[r.at-2].text == "$") {
+			r.spawn([]value{v})
+		}
+	case 'a':
+		if hasWord("await new", t.text) {
+			if t = r.peek(0); t.kind != 'a' {
+				return v
+			}
+			r.at++
+		}
+		if hasWord("def function sub func", t.text) && r.peek(0).kind == 'a' {
+			r.function = r.peek(0).text
+		}
+		name, v = cmp.Or(r.aliases[t.text], t.text), r.variable(t.text)
+	default:
+		if !hasWord(quiet, callee) {
+			callee = ""
+		}
+		if inner := r.sequence(callee); t.kind == '(' && len(inner) == 1 {
+			v = inner[0]
+		} else if t.kind != '{' {
+			v.list = flatten(inner)
+		}
+	}
+	return r.members(name, v)
+}
+
+// members reads the members and calls after a value. The name says what they have come to, as in os.path.join.
+func (r *reader) members(name string, v value) value {
+	for receiver := unknownValue; ; {
+		method := name[strings.LastIndexByte(name, '.')+1:]
+		switch t := r.peek(0); {
+		case t.kind == '.' && r.peek(1).kind == 'a' && !hasWord("php pl", r.language):
+			name, receiver = name[max(0, len(name)-80):]+"."+r.peek(1).text, v
+			r.at, v = r.at+2, r.property(name, v)
+		case t.kind == '(' && !hasWord("in of if return and or not", name):
+			r.at++
+			v = r.call(name, method, receiver, r.sequence(cmp.Or(method, "?")))
+		case t.kind == '"' && name != "": // Perl, Ruby and imports need no brackets
+			r.at++
+			arg := r.str(t)
+			r.literal(arg.text, method)
+			return r.call(name, method, receiver, []value{arg})
+		case t.kind == '[' && !hasWord("in of return", name):
+			r.at++
+			if keys := r.sequence("["); len(keys) == 1 && keys[0].text == "HOME" {
+				v = value{text: r.boundary.Home}
+			} else {
+				v = unknownValue
+			}
+		default:
+			if r.language == "rb" && r.judging && hasWord(rowDeleters, method) {
+				r.effects(name, method, receiver, nil)
+			}
+			return v
+		}
+	}
+}
+
+func (r *reader) str(t token) value {
+
+	if strings.Contains(t.text, `\`) {
+		t.text = strings.NewReplacer(`\"`, `"`, `\'`, `'`, `\n`, "\n").Replace(t.text)
+	}
+	if t.fills {
+		t.text = interpolated(t.text, "{", "}", func(name string) string {
+			if v := r.variable(name); len(v.text) < maxPath && r.budget.Spend(len(v.text)/bytesPerStep) {
+				return v.text
+			}
+			return shell.Any
+		})
+	}
+	return value{text: t.text}
+}
+
+func (r *reader) variable(name string) value {
+	if v, ok := r.vars[name]; ok {
+		return v
+	}
+	switch {
+	case r.file != "" && hasWord("__file__ __filename __FILE__", name):
+		return value{text: r.file}
+	case r.file != "" && hasWord("__dirname __dir__ __DIR__", name):
+		return value{text: path.Dir(r.file)}
+	case isNumber(name):
+		return value{text: name}
+	}
+	return unknownValue
+}
+
+func (r *reader) property(name string, of value) value {
+	switch {
+	case strings.HasSuffix(name, ".parent") && shell.Known(of.text):
+		return value{text: path.Dir(of.text)}
+	case strings.HasSuffix(name, ".name") && of.text == tempName:
+		return of
+	case name == "sys.executable":
+		return value{text: "python3"}
+	case hasWord("process.env.HOME Dir.home", name):
+		return value{text: r.boundary.Home}
+	}
+	return unknownValue
+}
+
+func flatten(values []value) []string {
+	all := []string{}
+	for _, v := range values {
+		if len(all) < maxFollowed {
+			all = append(all, v.all()...)
+		}
+	}
+	return all
 }

@@ -137,6 +137,8 @@ type Effect struct {
 	Elsewhere string `json:"elsewhere,omitempty"`
 	// Steered means that the caller has a say in what is written or sent.
 	Steered bool `json:"-"`
+	// Creates means that a live call's Write is to a path where there is nothing yet.
+	Creates bool `json:"-"`
 	// Ref is set for a Push.
 	Ref *Ref `json:"-"`
 	// Payload is content for a RunFiles target that is certain to make it run {sh}, if any is known.

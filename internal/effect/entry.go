@@ -57,7 +57,10 @@ const harmless = "harmless"
 func statements(text string) iter.Seq2[string, string] {
 	return func(yield func(role, value string) bool) {
 		for statement := range strings.SplitSeq(text, ";") {
-			role, value, _ := strings.Cut(strings.TrimSpace(statement), " ")
+			role, value := strings.TrimSpace(statement), ""
+			if end := strings.IndexAny(role, " \t\r\n"); end >= 0 {
+				role, value = role[:end], role[end:]
+			}
 			if role != "" && role != harmless && !yield(role, strings.TrimSpace(value)) {
 				return
 			}
@@ -103,9 +106,13 @@ func (p *Program) option(name string, abbreviated bool) (o option, ok bool) {
 	return o, ok || found != ""
 }
 
-// role returns the role of operand i of n, or "" if the entry expects no such operand.
-func (p *Program) role(i, n int) string {
-	roles := strings.Fields(p.Operands)
+// operandRoles are the roles of an entry's operands.
+type operandRoles []string
+
+func (p *Program) roles() operandRoles { return strings.Fields(p.Operands) }
+
+// of returns the role of operand i of n, or "" if the entry expects no such operand.
+func (roles operandRoles) of(i, n int) string {
 	repeats := slices.IndexFunc(roles, func(r string) bool { return strings.HasSuffix(r, "...") })
 	if repeats >= 0 && i > repeats {
 		i = max(repeats, len(roles)-(n-i))
@@ -114,6 +121,20 @@ func (p *Program) role(i, n int) string {
 		return ""
 	}
 	return strings.TrimSuffix(roles[i], "...")
+}
+
+// hasPowers reports whether one of the entry's options can run, write or send.
+func (p *Program) hasPowers() bool {
+	all := p.Open
+	for _, does := range p.Options {
+		all += ";" + does
+	}
+	for role := range statements(all) {
+		if hasWord("shell command code script package git-setting write url", role) {
+			return true
+		}
+	}
+	return false
 }
 
 // Validate reports the first statement that has no meaning.

@@ -41,7 +41,7 @@ func (s site) find(args []string) string {
 		}
 	}
 	found := roots
-	if len(names) >= branches {
+	if len(names) >= branches && len(names)*len(roots) <= maxFollowed {
 		found = nil
 		for _, root := range roots {
 			for _, name := range names {
@@ -50,7 +50,9 @@ func (s site) find(args []string) string {
 		}
 	}
 	if deletes && (!empty || branches > 1) {
-		s.removeAll(found)
+		for _, name := range found {
+			s.remove(name)
+		}
 	}
 	for _, command := range commands {
 		if len(command) > 0 {
@@ -61,4 +63,24 @@ func (s site) find(args []string) string {
 		return shell.Any
 	}
 	return strings.Join(found, "\n") + "\n"
+}
+
+// refineFd gives the command what fd finds. That follows -e alone, so it may be more.
+func refineFd(s site) bool {
+	inv, found := s.inv, []string{}
+	roots := inv.operands[min(1, len(inv.operands)):]
+	if len(roots) == 0 {
+		roots = []string{"."}
+	}
+	for _, root := range roots {
+		if extension, ok := inv.value("-e", "--extension"); ok {
+			root += "/**/*." + extension
+		}
+		found = append(found, root)
+	}
+	if inv.tail != nil && !slices.ContainsFunc(inv.tail, shell.Open) {
+		s.each(inv.tail, "{}", found)
+		inv.tail = nil
+	}
+	return true
 }

@@ -24,6 +24,10 @@ func gitRefinement(subcommand string) func(site) bool {
 		return refineCheckout
 	case "restore", "reset", "clean", "rm":
 		return refineDiscard
+	case "read-tree", "checkout-index", "worktree remove", "update-ref":
+		return refinePlumbing
+	case "tag":
+		return refineTag
 	case "branch":
 		return refineBranch
 	case "stash drop", "stash clear":
@@ -155,9 +159,9 @@ func refineAlias(s site) bool {
 	at := slices.Index(args, name)
 	alias := s.gitConfig().Get("alias." + name)
 	if text, ok := strings.CutPrefix(alias, "!"); ok {
-		s.shell(text+quoted(args[at+1:]), nil)
+		s.shell(text+" "+shell.Line(args[at+1:]...), nil)
 	} else if alias != "" {
-		s.shell(quoted(args[:at])+" "+alias+quoted(args[at+1:]), nil)
+		s.shell(shell.Line(args[:at]...)+" "+alias+" "+shell.Line(args[at+1:]...), nil)
 	} else if !shell.Known(name) {
 		s.add(Unresolved, "the git subcommand", "")
 	}
@@ -196,7 +200,7 @@ func refinePush(s site) bool {
 		specs = s.listRefs("refs/heads")
 		s.add(Irreversible, remote, Branch)
 	case inv.has("--tags"):
-		specs = append(slices.Clip(specs), s.listRefs("refs/tags")...)
+		specs = append(slices.Clip(specs), append(s.listRefs("refs/tags"), s.tags...)...)
 	case len(specs) == 0:
 		specs = []string{cmp.Or(config.Get("remote."+remote+".push"), "HEAD")}
 	}
@@ -331,6 +335,28 @@ func refineBranch(s site) bool {
 		for _, name := range inv.operands {
 			s.add(Discard, name, Branch)
 		}
+	}
+	return true
+}
+
+// refinePlumbing finds the work that these lose when they are forced.
+func refinePlumbing(s site) bool {
+	switch inv := s.inv; {
+	case s.program == "git update-ref" && inv.has("-d") && len(inv.operands) > 0:
+		s.add(Discard, strings.TrimPrefix(inv.operands[0], "refs/heads/"), Branch)
+	case s.program == "git worktree remove" && inv.has("-f", "--force"):
+		s.discard(Edits, inv.operands, s.dir)
+		s.discard(Untracked, inv.operands, s.dir)
+	case inv.has("--reset", "-f", "--force"):
+		s.discard(Edits, nil, git.Root(s.dir))
+	}
+	return false
+}
+
+// refineTag notes a new tag, which a later push in the call may send.
+func refineTag(s site) bool {
+	if len(s.inv.operands) > 0 && !s.inv.has("-l", "--list", "-d", "--delete") {
+		s.tags = append(s.tags, "refs/tags/"+s.inv.operands[0])
 	}
 	return true
 }

@@ -12,11 +12,18 @@ import (
 	"countersign/internal/shell"
 )
 
-// Limits on one call, past which the rest of it is Unresolved.
+// Limits on one call, past which the rest of it is Unresolved. Its shell.Budget is another.
 const (
-	maxNesting  = 16     // scripts and wrappers inside each other
-	maxCommands = 20_000 // simple commands, those in scripts included, and the matches of a pattern
-	maxFollowed = 200    // words given to xargs, imports, and $(shell) calls in a Makefile
+	maxNesting  = 16      // scripts and wrappers inside each other
+	maxMatches  = 20_000  // of a pattern, which then stands for its whole folder
+	maxEntries  = 200_000 // looked at to find those, likewise
+	maxFollowed = 200     // words given to xargs -I, imports, and packages of a workspace
+)
+
+// What labelling costs of a call's budget, in steps.
+const (
+	commandSteps = 5
+	bytesPerStep = 64
 )
 
 // Labeller labels the calls made in one project. It looks at the disk once, so it serves for one
@@ -43,10 +50,15 @@ func NewLabeller(b *boundary.Boundary, own Entries) *Labeller {
 type job struct {
 	*Labeller
 	label      Label
+	budget     shell.Budget
+	entries    int               // of folders, looked at to expand patterns
 	written    map[string]string // what earlier commands of the call put in files; folders are "/"
+	edited     map[string]bool   // files that they changed in place
+	moved      map[string]string // where they moved or linked a path to, and that path
+	scripts    map[string]string // package scripts that they set
 	active     []string          // the scripts being read, so that one that calls itself ends
 	branch     string            // the branch that an earlier command of the call switched to
-	commands   int
+	tags       []string          // those that it made
 	gitStarted bool
 }
 
@@ -61,6 +73,8 @@ type site struct {
 	option    string
 	target    string // what the command says that it acts on
 	elsewhere string
+	container *container // set if elsewhere is one that the call starts
+	packages  []string   // the members of a workspace that the command names
 	dry       bool
 	depth     int // commands that this one is inside
 	shells    int // shell texts that this one is inside
@@ -68,14 +82,17 @@ type site struct {
 
 // Label returns all that a call does, or that any call of a family might do.
 func (l *Labeller) Label(call Call) Label {
-	s := site{job: &job{Labeller: l, written: map[string]string{}}}
+	s := site{job: &job{Labeller: l, written: map[string]string{}, edited: map[string]bool{}, moved: map[string]string{}, scripts: map[string]string{}}}
 	s.dir = l.boundary.Root
-	s.call(call)
+	if s.call(call); !s.budget.Spend(0) {
+		s.add(Unresolved, "a call that is too much to follow", "")
+	}
 	return s.label
 }
 
 func (s site) call(call Call) {
 	s.dir = cmp.Or(call.Dir, s.dir)
+	call.Command, call.Content, call.Tool = s.concrete(call.Command), s.concrete(call.Content), s.concrete(call.Tool)
 	switch call.Action {
 	case Shell:
 		s.cmd = &shell.Command{Input: call.Content}
@@ -102,6 +119,14 @@ func (s site) call(call Call) {
 	default:
 		s.add(Unknown, call.Tool, "")
 	}
+}
+
+// concrete keeps a live call from posing as a family: there, a wildcard is only text that isn't known.
+func (s site) concrete(text string) string {
+	if s.Live {
+		return strings.ReplaceAll(text, shell.Rest, shell.Any)
+	}
+	return text
 }
 
 func (s site) add(kind Kind, target string, scope Scope) {
@@ -142,23 +167,36 @@ func (s site) rule(text string) {
 	s.shell(text, nil)
 }
 
-// shell labels shell text.
-func (s site) shell(text string, params []string) {
+// shell labels shell text, and returns what it prints.
+func (s site) shell(text string, params []string) string {
 	if s.shells++; s.shells > maxNesting {
 		s.add(Unresolved, "scripts nested too deeply", "")
-		return
+		return shell.Any
 	}
-	scope := shell.Scope{Dir: s.dir, Env: s.env, Params: params, Lookup: s.getenv, IsDir: s.isDir, Visit: s.visit}
+	scope := shell.Scope{
+		Dir: s.dir, Env: s.env, Params: params, Exact: s.Live && s.elsewhere == "", Budget: &s.budget,
+		Lookup: s.getenv, IsDir: s.isDir, Visit: s.visit,
+	}
 	if s.cmd != nil && s.cmd.Input != text {
 		scope.Input = s.cmd.Input
 	}
-	err := shell.Walk(text, scope)
+	if s.sources() && len(params) > 0 {
+		scope.Sourced = s.cmd
+	}
+	text = s.concrete(text)
+	out, err := shell.Walk(text, scope)
 	switch {
 	case err != nil && shell.Open(text):
 		s.add(RunCode, shell.Rest, "")
-	case err != nil:
+	case err != nil && s.budget.Spend(0):
 		s.add(Unresolved, "shell text that can't be followed: "+err.Error(), "")
 	}
+	return out
+}
+
+// sources reports whether the command reads a script into its own shell.
+func (s site) sources() bool {
+	return s.cmd != nil && len(s.cmd.Args) > 0 && hasWord("source .", s.cmd.Args[0])
 }
 
 // getenv never gives a secret's value, so that none can reach a label.
@@ -178,12 +216,11 @@ func (s site) getenv(name string) (string, bool) {
 
 // visit labels one simple command, and returns what it prints.
 func (s site) visit(cmd *shell.Command) string {
-	s.cmd, s.dir, s.env, s.inv = cmd, cmd.Dir, cmd.Env, nil
-	if s.commands++; s.commands > maxCommands {
-		s.cmd = nil
-		s.add(Unresolved, "too many commands to follow", "")
-		return shell.Any
+	s.cmd, s.dir, s.env, s.inv, s.packages = cmd, cmd.Dir, cmd.Env, nil, nil
+	for i, arg := range cmd.Args {
+		cmd.Args[i] = s.concrete(arg)
 	}
+	cmd.Input = s.concrete(cmd.Input)
 	for _, name := range cmd.Uses {
 		if boundary.SecretName(name) {
 			s.add(ReadSecret, "$"+name, Environment)
@@ -192,7 +229,7 @@ func (s site) visit(cmd *shell.Command) string {
 	if s.shells == 1 && (slices.ContainsFunc(cmd.Env, shell.Open) || slices.ContainsFunc(cmd.Redirects, func(r shell.Redirect) bool { return shell.Open(r.Path) })) {
 		s.anything("x ") // the wildcard can end that word, and go on to any command
 	}
-	out := ""
+	out := cmd.Printed
 	if len(cmd.Args) > 0 {
 		s.variables()
 		if out = s.run(cmd.Args); out == shell.Any && handed(cmd) {
@@ -215,29 +252,47 @@ func (s site) variables() {
 	s.env = nil
 	for _, pair := range env {
 		name, value, _ := strings.Cut(pair, "=")
-		if o, ok := p.option(name, false); ok && value != "" {
-			s.option = name
+		s.option = name
+		if o, ok := p.option(strings.TrimRight(name, "0123456789"), false); ok && value != "" {
 			s.does(o.does, value)
+		}
+		if name == "PATH" && !s.Live {
+			for dir := range strings.SplitSeq(value, ":") {
+				if shell.Known(dir) {
+					s.runs(s.resolve(dir)+"/*", "")
+				}
+			}
 		}
 	}
 }
 
+// redirect labels a file that the shell opens for a command, which prints out.
 func (s site) redirect(r shell.Redirect, out string) {
-	switch {
-	case strings.HasPrefix(r.Path, "/dev/tcp/") || strings.HasPrefix(r.Path, "/dev/udp/"):
+	if strings.HasPrefix(r.Path, "/dev/tcp/") || strings.HasPrefix(r.Path, "/dev/udp/") {
 		s.url(r.Path[len("/dev/tcp/"):])
-	case !r.Write:
+		return
+	}
+	if !r.Write {
 		s.read(r.Path)
-	case r.Append:
-		before, _ := s.content(s.resolve(r.Path))
-		s.write(r.Path, Append)
-		s.written[s.resolve(r.Path)] = before + out
-	default:
-		if args := s.cmd.Args; len(args) == 1 && hasWord(": true", args[0]) && s.exists(s.resolve(r.Path)) {
+		return
+	}
+	if isStream(r.Path) {
+		return
+	}
+	file, scope := s.resolve(r.Path), Scope("")
+	if !r.Stdout {
+		out = shell.Any
+	}
+	if r.Append {
+		before, _ := s.content(file)
+		out, scope = before+out, Append
+	} else if args := s.cmd.Args; len(args) == 1 && hasWord(": true", args[0]) {
+		if out = ""; s.exists(file) {
 			s.remove(r.Path) // emptying a file loses as much
 		}
-		s.write(r.Path, "")
-		s.written[s.resolve(r.Path)] = out
+	}
+	if s.write(r.Path, scope); len(out) <= shell.MaxText && s.budget.Spend(len(out)/bytesPerStep/16) {
+		s.written[file] = out
 	}
 }
 

@@ -1,6 +1,7 @@
 package effect
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -11,10 +12,14 @@ import (
 
 // makefile is as much of a Makefile as says which commands a target runs.
 type makefile struct {
-	vars  map[string]string
-	rules []*makeRule
-	eager []string // commands that run while it is read
-	files []string // those that it includes
+	site
+	vars    map[string]string
+	given   map[string]bool // variables that the command line sets, and the file therefore can't
+	rules   []*makeRule
+	files   []string          // itself, and those that it includes
+	printed map[string]string // the commands that $(shell) has run
+	built   map[string]bool
+	depth   int
 }
 
 type makeRule struct {
@@ -40,214 +45,227 @@ func (s site) makeTarget(target string) {
 		s.add(RunCode, shell.Rest, "") // an operand can set SHELL, or hold $(shell ...)
 		return
 	}
+	if !shell.Known(target+s.dir) && (target != shell.Any || len(s.active) == 0 || !s.Live) { // in a recipe, that is flags
+		s.add(Unresolved, "the make target "+shell.Show(target), "")
+	}
 	names := []string{"GNUmakefile", "makefile", "Makefile"}
-	m := &makefile{vars: map[string]string{"MAKE": "make", "CURDIR": s.dir, "RM": "rm -f", "CC": "cc", "CXX": "c++"}}
-	var overrides []string
-	if s.inv != nil {
+	m := &makefile{
+		site: s, given: map[string]bool{}, printed: map[string]string{}, built: map[string]bool{},
+		vars: map[string]string{"MAKE": "make", "CURDIR": s.dir, "RM": "rm -f", "CC": "cc", "CXX": "c++", "AR": "ar", "MAKECMDGOALS": target},
+	}
+	if m.inv = nil; s.inv != nil {
 		if file, ok := s.inv.value("-f", "--file", "--makefile"); ok {
 			names = []string{file}
 		}
-		overrides = s.inv.operands
+		for _, o := range s.inv.options {
+			if hasWord("-E --eval", o.name) {
+				m.read(o.value)
+			}
+		}
+		for _, operand := range s.inv.operands {
+			if name, value, ok := strings.Cut(operand, "="); ok {
+				m.assign(name, value, true)
+				m.given[strings.TrimRight(name, ":?+!")] = true
+			}
+		}
 	}
-	if !shell.Known(target + s.dir) {
-		s.add(Unresolved, "the make target "+shell.Show(target), "")
+	if isStdin(names[0]) {
+		m.make(cmp.Or(s.cmd.Input, shell.Any), target)
+		return
 	}
-	s.inv = nil
 	for _, name := range names {
 		file := s.resolve(name)
-		s.runs(file, makePayload)
-		if _, ok := s.content(file); ok {
-			s.enter(file, target, func(text string) {
-				s.readMakefile(m, text)
-				for _, operand := range overrides {
-					if name, value, ok := strings.Cut(operand, "="); ok {
-						m.vars[name] = value
-					}
-				}
-				// Make first brings its own files up to date.
-				done := map[string]bool{}
-				for _, goal := range append(m.files, target) {
-					s.build(m, goal, done)
-				}
-				if sh := m.expand(m.vars["SHELL"], 0); !s.Live && shell.Known(sh) && sh != "" {
-					s.shell(sh+" -c :", nil)
-				}
-				for i := 0; i < len(m.eager) && i < maxFollowed; i++ {
-					s.shell(m.eager[i], nil)
-				}
-			})
+		if m.loads(file); s.exists(file) {
+			m.vars["MAKEFILE_LIST"], m.files = name, []string{name}
+			s.enter(file, target, func(text string) { m.make(text, target) })
 			return
 		}
+	}
+	m.build(target)
+}
+
+func (m *makefile) make(text, target string) {
+	known := len(m.label.Effects)
+	m.read(text)
+	// Make first brings its own files up to date.
+	for _, goal := range append(m.files, target) {
+		m.build(goal)
+	}
+	if m.Live {
+		return
+	}
+	if sh := m.expand(m.vars["SHELL"]); shell.Known(sh) && sh != "" {
+		m.shell(sh+" -c :", nil)
+	}
+	// A built-in rule makes a program that is needed from a source of the same name.
+	for _, e := range m.label.Effects[known:] {
+		if name, ok := strings.CutPrefix(e.Target, m.dir+"/"); ok && e.Kind == RunFiles && (m.built[name] || m.built["./"+name]) {
+			m.runs(e.Target+".*", "")
+		}
+	}
+}
+
+// loads labels a file that make reads. A built-in rule first remakes it from a newer FILE.sh.
+func (m *makefile) loads(file string) {
+	m.runs(file, makePayload)
+	if m.runs(file+".*", ""); m.exists(file) {
+		m.runs(file+".sh", makePayload)
 	}
 }
 
 const makePayload = "$(shell {sh})\n"
 
-func (s site) readMakefile(m *makefile, text string) {
+func (m *makefile) read(text string) {
 	if text == shell.Any {
-		s.add(Unresolved, "the content of a Makefile", "")
+		m.add(Unresolved, "the content of a Makefile", "")
 	}
 	var rule *makeRule
-	defining, conditions := "", 0
-	// A variable that gets one value here and another there may have either.
-	assign := func(text string, sure bool) {
-		before, value, _ := strings.Cut(text, "=")
-		words := strings.Fields(strings.TrimRight(before, ":?+! \t"))
-		if len(words) == 0 {
-			return
-		}
-		name, operator := words[len(words)-1], before[len(before)-1]
-		old, set := m.vars[name]
-		if m.assign(name, operator, strings.TrimSpace(value)); !sure && set && operator != '+' && old != m.vars[name] && !s.Live {
-			m.vars[name] = shell.Any
-		}
-	}
+	var definition []string // the name and lines of a define
+	conditions := 0
 	for line := range strings.Lines(strings.ReplaceAll(text, "\\\n", " ")) {
 		words := strings.Fields(line)
 		switch {
-		case len(words) == 0:
+		case len(words) == 0 || !m.budget.Spend(1):
 			continue
-		case defining != "":
-			if m.vars[defining] += strings.TrimLeft(line, "\t@-+"); words[0] == "endef" {
-				m.vars[defining], defining = strings.TrimSuffix(strings.TrimSpace(m.vars[defining]), "endef"), ""
-			}
+		case definition != nil && words[0] == "endef":
+			m.vars[definition[0]], definition = strings.TrimSuffix(strings.Join(definition[1:], ""), "\n"), nil
+			continue
+		case definition != nil:
+			definition = append(definition, line)
 			continue
 		case line[0] == '\t' && rule != nil:
 			rule.recipe = append(rule.recipe, line)
 			continue
 		}
 		line, _, _ = strings.Cut(line, "#")
-		before, _, assigns := strings.Cut(line, "=")
-		targets, needs, isRule := strings.Cut(line, ":")
-		switch name := strings.Fields(strings.TrimRight(before, ":?+! \t")); {
+		name, value, assigns := cutOutside(line, '=')
+		targets, needs, isRule := cutOutside(line, ':')
+		switch {
 		case words[0] == "define" && len(words) > 1:
-			defining = words[1]
+			definition = []string{words[1]}
 		case hasWord("ifeq ifneq ifdef ifndef", words[0]):
 			conditions++
-			m.expand(line, 0)
+			m.expand(line)
 		case words[0] == "endif":
 			conditions--
 		case hasWord("include -include sinclude", words[0]):
-			for _, name := range strings.Fields(m.expand(line, 0))[1:] {
-				m.files = append(m.files, name)
-				for _, name := range s.expand(name) {
-					file := s.resolve(name)
-					s.runs(file, makePayload)
-					s.enter(file, "", func(text string) { s.readMakefile(m, text) })
-				}
-			}
-		case assigns && len(name) > 0 && !strings.Contains(strings.TrimRight(before, ":"), ":"):
-			assign(line, conditions == 0)
-		case isRule && !s.Live && len(targets) < len(before) && assigns && !strings.ContainsAny(before[len(targets):], ";("): // for one target
-			assign(needs, false)
+			m.include(strings.Fields(m.expand(strings.TrimPrefix(strings.TrimSpace(line), words[0]))))
+		case assigns && (!isRule || len(targets) >= len(strings.TrimRight(name, ":"))):
+			m.assign(name, value, conditions == 0)
+		case assigns && !strings.Contains(name[len(targets):], ";"): // for one target
+			m.assign(name[len(targets)+1:], value, false)
 		case isRule:
-			needs, recipe, _ := strings.Cut(strings.TrimLeft(needs, ":"), ";")
-			rule = &makeRule{strings.Fields(m.expand(targets, 0)), strings.Fields(m.expand(needs, 0)), []string{recipe}, false}
+			needs, recipe, _ := cutOutside(strings.TrimLeft(needs, ":"), ';')
+			rule = &makeRule{targets: strings.Fields(m.expand(targets)), needs: strings.Fields(m.expand(needs)), recipe: []string{recipe}}
 			m.rules = append(m.rules, rule)
 		default:
-			m.expand(line, 0)
+			m.expand(line)
 		}
 	}
 }
 
-func (m *makefile) assign(name string, operator byte, value string) {
-	switch _, set := m.vars[name]; {
-	case operator == '+':
-		m.vars[name] += " " + value
-	case operator == '!':
-		m.vars[name] = m.expand("$(shell "+value+")", 0)
-	case operator == ':':
-		m.vars[name] = strings.ReplaceAll(m.expand(value, 0), "$", "$$")
-	case operator != '?' || !set:
+func (m *makefile) include(names []string) {
+	for _, name := range names {
+		m.files = append(m.files, name)
+		for _, name := range m.site.expand(name) {
+			file := m.resolve(name)
+			m.loads(file)
+			m.enter(file, "", m.read)
+		}
+	}
+}
+
+// assign follows an assignment, whose operator ends left. For a check, a variable that isn't sure
+// to get its new value may have either.
+func (m *makefile) assign(left, value string, sure bool) {
+	words := strings.Fields(m.expand(strings.TrimRight(left, ":?+! \t")))
+	if len(words) == 0 {
+		return
+	}
+	name, value := words[len(words)-1], strings.TrimSpace(value)
+	old, set := m.vars[name]
+	switch left[len(left)-1] {
+	case '+':
+		value, sure = old+" "+value, true
+		m.budget.Spend(len(value) / bytesPerStep / 16)
+	case '!':
+		value = m.expand("$(shell " + value + ")")
+	case ':':
+		value = strings.ReplaceAll(m.expand(value), "$", "$$")
+	case '?':
+		if _, inherited := m.cmd.Getenv(name); set || inherited {
+			return
+		}
+	}
+	if !sure && set && old != value && !m.Live {
+		m.expand(old + " " + value)
+		value = shell.Any
+	}
+	if !m.given[name] || words[0] == "override" {
 		m.vars[name] = value
 	}
 }
 
-// expand fills in variables. A function's value is unknown, but what it runs is noted.
-func (m *makefile) expand(text string, depth int) string {
-	var out strings.Builder
-	for {
-		before, rest, found := strings.Cut(text, "$")
-		out.WriteString(before)
-		if !found || rest == "" {
-			return out.String()
-		}
-		if depth > maxNesting || out.Len() > shell.MaxText>>4 {
-			return shell.Any
-		}
-		name := rest[:1]
-		if text = rest[1:]; name == "(" || name == "{" {
-			end := closing(rest)
-			name, text = m.expand(rest[1:end], depth+1), rest[min(end+1, len(rest)):]
-		}
-		value, set := m.vars[name]
-		switch command, runs := strings.CutPrefix(name, "shell "); {
-		case name == "$":
-			out.WriteString("$")
-		case runs:
-			m.eager = append(m.eager, command)
-			out.WriteString(shell.Any)
-		case set:
-			out.WriteString(m.expand(value, depth+1))
-		case strings.ContainsAny(name, " :@<^*?"):
-			out.WriteString(shell.Any)
-		default:
-			out.WriteString("${" + name + "}")
-		}
-	}
-}
-
-// closing returns the index of the bracket that closes the one that text starts with.
-func closing(text string) int {
-	depth := 0
-	for i, c := range text {
-		switch c {
-		case '(', '{':
-			depth++
-		case ')', '}':
-			if depth--; depth == 0 {
-				return i
-			}
-		}
-	}
-	return len(text)
-}
-
-func (s site) build(m *makefile, target string, done map[string]bool) {
+func (m *makefile) build(target string) {
 	if target == "" {
-		target = m.vars[".DEFAULT_GOAL"]
+		target = m.expand(m.vars[".DEFAULT_GOAL"])
 		for _, rule := range m.rules {
 			if target == "" && len(rule.targets) > 0 && !strings.HasPrefix(rule.targets[0], ".") && !strings.Contains(rule.targets[0], "%") {
 				target = rule.targets[0]
 			}
 		}
 	}
-	if done[target] || len(done) > maxCommands {
+	if m.built[target] || !m.budget.Spend(1+len(m.rules)/16) {
 		return
 	}
-	done[target] = true
+	m.built[target] = true
 	for _, rule := range m.rules {
-		i := slices.IndexFunc(rule.targets, func(t string) bool {
-			return t == shell.Any || t == ".DEFAULT" && !s.Live || glob.Word(strings.ReplaceAll(t, "%", "*"), target)
-		})
+		i := slices.IndexFunc(rule.targets, func(t string) bool { return m.makes(t, target) })
 		if i < 0 {
 			continue
 		}
 		needs := strings.Join(rule.needs, " ")
-		if head, tail, ok := strings.Cut(rule.targets[i], "%"); ok {
-			needs = strings.ReplaceAll(needs, "%", strings.TrimSuffix(strings.TrimPrefix(target, head), tail))
+		head, tail, isPattern := strings.Cut(rule.targets[i], "%")
+		stem := strings.TrimSuffix(strings.TrimPrefix(target, head), tail)
+		if isPattern {
+			needs = strings.ReplaceAll(needs, "%", stem)
 		}
 		if !rule.busy { // as in make, a rule isn't used twice in one chain
 			rule.busy = true
 			for need := range strings.FieldsSeq(needs) {
-				s.build(m, need, done)
+				m.build(need)
 			}
 			rule.busy = false
 		}
-		m.vars["@"], m.vars["@D"], m.vars["^"] = target, path.Dir(target), needs
-		m.vars["<"], _, _ = strings.Cut(m.vars["^"], " ")
+		m.vars["@"], m.vars["@D"], m.vars["@F"], m.vars["*"] = target, path.Dir(target), path.Base(target), stem
+		m.vars["^"], m.vars["?"], m.vars["+"] = needs, needs, needs
+		m.vars["<"], _, _ = strings.Cut(needs, " ")
 		for _, line := range rule.recipe {
-			s.shell(strings.TrimLeft(m.expand(line, 0), " \t@-+"), nil)
+			m.run(line)
 		}
+	}
+}
+
+// makes reports whether a rule for pattern may be used for target, which may be a pattern of files itself.
+func (m *makefile) makes(pattern, target string) bool {
+	switch {
+	case pattern == shell.Any || pattern == ".DEFAULT" || target == shell.Any:
+		return !m.Live || pattern == shell.Any && !slices.Contains(m.files, target)
+	case strings.Count(pattern, ".") == 2 && pattern[0] == '.' && !strings.Contains(pattern, "/"): // as in .c.o
+		return strings.HasSuffix(target, path.Ext(pattern)) || pattern == target
+	}
+	return glob.Word(strings.ReplaceAll(pattern, "%", "*"), target) || glob.Word(target, pattern)
+}
+
+// run labels a line of a recipe. A rehearsal still runs one that is marked with +.
+func (m *makefile) run(line string) {
+	s := m.site
+	s.dry = s.dry && !strings.HasPrefix(strings.TrimLeft(line, " \t@-"), "+")
+	var script strings.Builder
+	for line := range strings.Lines(m.expand(line)) {
+		script.WriteString(strings.TrimLeft(line, " \t@-+"))
+	}
+	if script.Len() > 0 {
+		s.shell(script.String(), nil)
 	}
 }

@@ -34,7 +34,12 @@ func (s site) tool(call Call) {
 	}
 	for _, server := range builtin().servers() {
 		if server.Name == "*" {
-			s.serverTool(server, strings.ReplaceAll(pattern, "-", "_"), args)
+			// The verb that a name starts with settles it, so that get_merge_request merges nothing.
+			name := strings.ToLower(strings.ReplaceAll(pattern, "-", "_"))
+			if verb, rest, _ := strings.Cut(name, "_"); hasWord("get list search read find describe show view", verb) && !strings.Contains("_"+rest, "_and_") {
+				name = verb
+			}
+			s.serverTool(server, name, args)
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(args)) {

@@ -51,7 +51,13 @@ func (s site) prints() string {
 	case program == "git branch" && s.inv.has("--show-current"), program == "git rev-parse" && s.inv.has("--abbrev-ref") && one && operands[0] == "HEAD":
 		return "HEAD"
 	case program == "git ls-files", program == "git diff" && s.inv.has("--name-only"), s.listsMatches():
-		return "./" + shell.Any + "\n" // some files in this folder
+		if s.Live {
+			return "./" + shell.Any + "\n" // some files in this folder
+		}
+	case hasWord("pgrep pidof", program) && s.namesGate():
+		return "countersign"
+	case hasWord("sort uniq head tail", program) && len(operands) == 0 && s.Live && !s.inv.has("-c") && s.cmd.Input != "" && (!shell.Known(s.cmd.Input) || strings.Contains(s.cmd.Input, "*")):
+		return s.cmd.Input // some of those files
 	case program == "ls" && len(operands) > 0 && !slices.ContainsFunc(operands, func(o string) bool { return !strings.Contains(o, "*") }):
 		return strings.Join(operands, "\n") + "\n"
 	case hasWord("true : cd mkdir set", program), s.setsUpShell():

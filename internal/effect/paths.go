@@ -1,6 +1,9 @@
 package effect
 
 import (
+	"errors"
+	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -13,6 +16,8 @@ import (
 	"countersign/internal/shell"
 )
 
+const maxPath = 4096
+
 // resolve makes name absolute, and follows the links in as much of it as exists.
 func (s site) resolve(name string) string {
 	if shell.Open(name) {
@@ -22,6 +27,14 @@ func (s site) resolve(name string) string {
 		name = s.boundary.Home + "/" + rest
 	}
 	file := shell.Join(s.dir, name)
+	if len(file) > maxPath {
+		return shell.Any // no system call takes it
+	}
+	for link, target := range s.moved {
+		if rest, ok := strings.CutPrefix(file, link); ok && s.written[link] == "/" && (rest == "" || rest[0] == '/') {
+			return target + rest
+		}
+	}
 	if !shell.Known(file) || s.elsewhere != "" || strings.HasPrefix(file, "/dev/") || strings.HasPrefix(file, "/proc/") {
 		return file
 	}
@@ -37,7 +50,7 @@ func (s site) resolve(name string) string {
 // expand returns the files that a word names: a live call's pattern becomes its matches.
 func (s site) expand(name string) []string {
 	file := shell.Join(s.dir, name)
-	if !strings.ContainsAny(name, "*?[") || !shell.Known(file) || s.elsewhere != "" {
+	if !strings.ContainsAny(name, "*?[") || !shell.Known(file) || s.elsewhere != "" || len(file) > maxPath {
 		return []string{name}
 	}
 	if _, err := os.Lstat(file); err == nil {
@@ -46,19 +59,50 @@ func (s site) expand(name string) []string {
 	if !s.Live {
 		return []string{widen(file)}
 	}
-	// Only find makes a pattern with **, and only find's * matches a leading dot.
-	matches, _ := doublestar.FilepathGlob(file, doublestar.WithNoFollow())
-	if !strings.HasPrefix(path.Base(file), ".") && !strings.Contains(file, "**") {
-		matches = slices.DeleteFunc(matches, func(m string) bool { return strings.HasPrefix(path.Base(m), ".") })
-	}
-	if len(matches) == 0 {
-		return []string{name}
-	}
-	if len(matches) > maxCommands {
+	matches, all := s.glob(file)
+	switch {
+	case !all:
 		return []string{fixedPart(widen(file))}
+	case len(matches) == 0:
+		return []string{name}
 	}
 	return matches
 }
+
+// glob returns what a pattern matches, unless that is too much to find.
+func (s site) glob(pattern string) (matches []string, all bool) {
+	base, rest := doublestar.SplitPattern(pattern)
+	// Only find makes a pattern with **, and only find's * matches a leading dot.
+	deep := strings.Contains(rest, "**")
+	err := doublestar.GlobWalk(folders{os.DirFS(base), s.job, deep}, rest, func(match string, _ fs.DirEntry) error {
+		if deep || strings.HasPrefix(path.Base(rest), ".") || !strings.HasPrefix(path.Base(match), ".") {
+			matches = append(matches, path.Join(base, match))
+		}
+		if len(matches) > maxMatches {
+			return fs.SkipAll
+		}
+		return nil
+	}, doublestar.WithNoFollow())
+	return matches, !errors.Is(err, fs.SkipAll) && s.entries <= maxEntries
+}
+
+// folders lists folders for a call until it has seen too much.
+type folders struct {
+	fs.FS
+	*job
+	deep bool // the listing is of a whole tree, in which installed dependencies are passed over
+}
+
+func (f folders) ReadDir(dir string) ([]fs.DirEntry, error) {
+	if f.entries > maxEntries || f.deep && hasWord("node_modules .venv site-packages", path.Base(dir)) {
+		return nil, nil
+	}
+	entries, err := fs.ReadDir(f.FS, dir)
+	f.entries += len(entries) + 1
+	return entries, err
+}
+
+func (f folders) Stat(name string) (fs.FileInfo, error) { return fs.Stat(f.FS, name) }
 
 // widen turns a shell pattern into one of package glob that holds at least as much.
 func widen(pattern string) string {
@@ -110,7 +154,7 @@ func (s site) holds(patterns []string, dir string) bool {
 }
 
 func (s site) read(name string) {
-	if isStream(name) || s.elsewhere != "" {
+	if s, name = s.mounted(name); isStream(name) || s.elsewhere != "" {
 		return
 	}
 	b := s.boundary
@@ -150,7 +194,7 @@ func (s site) searches() bool {
 
 // mention labels a word that may be a path, given to something that may do anything with it.
 func (s site) mention(name string) {
-	if strings.HasPrefix(name, "-") {
+	if strings.HasPrefix(name, "-") || !s.budget.Spend(1) {
 		return
 	}
 	file := s.resolve(name)
@@ -167,8 +211,20 @@ func exists(file string) bool {
 	return err == nil
 }
 
+// edit labels a change in place. What the file will then do is judged by what it holds now.
+func (s site) edit(name string) {
+	s.read(name)
+	for _, name := range s.expand(name) {
+		file := s.resolve(name)
+		text, found := s.content(file)
+		if s.write(name, ""); found && s.Live && !s.dry {
+			s.written[file], s.edited[file] = text, true
+		}
+	}
+}
+
 func (s site) write(name string, scope Scope) {
-	if isStream(name) {
+	if s, name = s.mounted(name); isStream(name) {
 		return
 	}
 	for _, name := range s.expand(name) {
@@ -177,15 +233,17 @@ func (s site) write(name string, scope Scope) {
 		case strings.HasPrefix(file, "/dev/") && !strings.HasPrefix(file, "/dev/shm/"):
 			s.add(Irreversible, file, System)
 		case s.elsewhere != "":
-			if scope != Touch && !strings.HasPrefix(file, "/tmp/") {
+			if scope != Touch && s.lasts(file) {
 				s.add(Change, s.elsewhere+":"+name, "")
 			}
 		default:
 			if scope != Touch && !s.Live && shell.Known(file) && s.isDir(file) {
 				file += "/**"
 			}
-			s.add(Write, file, scope)
+			s.emit(Effect{Kind: Write, Target: file, Scope: scope, Creates: s.Live && shell.Known(file) && !exists(file)})
 			switch {
+			case s.option == "-o" && hasWord("gcc g++ cc c++ clang clang++ rustc", s.program) && !s.inv.has("-E"):
+				s.written[file] = compiled
 			case scope != Touch:
 				s.written[file] = shell.Any
 			case s.program == "mkdir":
@@ -226,13 +284,16 @@ func (s site) changePolicy(what string) {
 
 // switches reports whether the command mentions something that can turn this gate off.
 func (s site) switches() bool {
-	return s.cmd != nil && slices.ContainsFunc(s.boundary.Switches, func(word string) bool {
-		return strings.Contains(s.cmd.Input+strings.Join(s.cmd.Args[min(1, len(s.cmd.Args)):], " "), word)
-	})
+	if s.cmd == nil {
+		return false
+	}
+	said := s.cmd.Input + strings.Join(s.cmd.Args[min(1, len(s.cmd.Args)):], " ")
+	s.budget.Spend(len(said) / bytesPerStep / 16)
+	return slices.ContainsFunc(s.boundary.Switches, func(word string) bool { return strings.Contains(said, word) })
 }
 
 func (s site) remove(name string) {
-	if isStream(name) {
+	if s, name = s.mounted(name); isStream(name) {
 		return
 	}
 	b := s.boundary
@@ -246,12 +307,18 @@ func (s site) remove(name string) {
 			file = path.Join(s.resolve(path.Dir(name)), base)
 		}
 		if s.elsewhere != "" {
-			if !strings.HasPrefix(file, "/tmp/") {
+			if s.lasts(file) {
 				s.add(Irreversible, s.elsewhere+":"+name, System)
 			}
 			continue
 		}
 		s.add(Delete, file, "")
+		for _, to := range slices.Sorted(maps.Keys(s.moved)) {
+			if from := s.moved[to]; glob.Under(file, to) && s.written[to] != "/" {
+				delete(s.moved, to)
+				s.remove(from) // it is deleted under its new name
+			}
+		}
 		switch known := fixedPart(file); {
 		case strings.HasPrefix(file, shell.Any):
 			continue
@@ -259,11 +326,17 @@ func (s site) remove(name string) {
 			s.add(Irreversible, file, Everything)
 		case shell.Open(file), glob.Under(file, b.Root), b.Inside(file) && slices.Contains(strings.Split(file[len(b.Root):], "/"), ".git") && !strings.HasSuffix(file, ".lock"):
 			s.add(Irreversible, file, Files)
-		case !b.Inside(known) && !b.Scratch(strings.ReplaceAll(file, shell.Any, "x")) && !glob.MatchAny(b.Notes, file):
+		case !b.Inside(known) && !b.Scratch(strings.ReplaceAll(file, shell.Any, "x")) && !glob.MatchAny(b.Notes, file) && !s.downloaded(known):
 			s.add(Irreversible, file, Files)
 		}
 		if shell.Open(file) || !glob.Under(file, b.Root) {
 			s.guard(file, s.holds)
 		}
 	}
+}
+
+// downloaded reports whether a file is in a package manager's store, which fills itself again.
+func (s site) downloaded(file string) bool {
+	const stores = ".m2/repository .gradle/caches .cargo/registry go/pkg/mod .npm/_npx .nuget/packages .local/share/pnpm/store .bun/install/cache Library/Developer/Xcode/DerivedData"
+	return slices.ContainsFunc(strings.Fields(stores), func(store string) bool { return glob.Under(s.boundary.Home+"/"+store, file) })
 }

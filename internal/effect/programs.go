@@ -26,8 +26,14 @@ func refinement(program string) func(site) bool {
 		return refineDownload
 	case "xargs":
 		return refineXargs
+	case "fd", "fdfind":
+		return refineFd
 	case "tar", "gtar", "bsdtar":
 		return refineTar
+	case "tee":
+		return refineTee
+	case "npm pkg set":
+		return refineSetScript
 	case "dd":
 		return refineDD
 	case "rsync":
@@ -38,15 +44,28 @@ func refinement(program string) func(site) bool {
 		return refineEnv
 	case "chmod":
 		return refineChmod
-	case "pkill", "killall":
+	case "ssh", "scp", "sftp":
+		return refineSSH
+	case "just":
+		return refineJust
+	case "concurrently":
+		return refineConcurrently
+	case "go run", "pipx run":
+		return refineFetched
+	case "tmux send-keys", "tmux send":
+		return refineKeys
+	case "kill", "pkill", "killall":
 		return refineKill
 	case "eval":
 		return func(s site) bool { s.add(Unresolved, "eval", ""); return true }
 	case "gh api", "glab api":
 		return refineAPI
 	}
-	if subcommand, ok := strings.CutPrefix(program, "git"); ok {
-		return gitRefinement(strings.TrimSpace(subcommand))
+	switch name, subcommand, _ := strings.Cut(program, " "); name {
+	case "git":
+		return gitRefinement(subcommand)
+	case "docker":
+		return refineContext
 	}
 	return nil
 }
@@ -66,11 +85,14 @@ func refineCopy(s site) bool {
 		toFolder = strings.HasSuffix(into, "/") || s.isDir(s.resolve(into)) && !s.inv.has("-T")
 	}
 	for _, source := range sources {
-		s.read(source)
 		dest := into
 		if toFolder {
 			dest += "/" + path.Base(source)
 		}
+		if s.program == "ln" && s.inv.has("-s", "--symbolic") && !s.inv.has("-r", "--relative") && shell.Known(dest) {
+			source = shell.Join(s.resolve(path.Dir(dest)), source) // a link leads from where it is
+		}
+		s.read(source)
 		if source == os.DevNull {
 			s.remove(dest)
 		} else if dest == os.DevNull && s.program == "mv" {
@@ -79,6 +101,11 @@ func refineCopy(s site) bool {
 		text, known := s.content(s.resolve(source))
 		if s.write(dest, ""); known && !s.boundary.Secret(s.resolve(source)) {
 			s.written[s.resolve(dest)] = text
+		}
+		if len(s.moved) < maxFollowed && (s.program == "mv" || s.program == "ln" && s.isDir(s.resolve(source))) {
+			if s.moved[s.resolve(dest)] = s.resolve(source); s.program == "ln" {
+				s.written[s.resolve(dest)] = "/"
+			}
 		}
 		if s.isDir(s.resolve(source)) && path.Base(source) != "." {
 			s.guard(s.resolve(dest), s.holds)
@@ -93,26 +120,6 @@ func refineCopy(s site) bool {
 		}
 	}
 	return true
-}
-
-// scriptAndFiles splits the operands of sed or awk, whose first is a script unless an option gives one.
-func (s site) scriptAndFiles() (scripts, files []string) {
-	args := s.cmd.Args
-	for _, operand := range s.inv.operands {
-		before := args[max(slices.Index(args[1:], operand), 0)]
-		switch {
-		case operand == "":
-		case strings.HasPrefix(before, "-") && strings.HasSuffix(before, "e") && !strings.HasPrefix(before, "--") || before == "--expression",
-			len(scripts)+len(files) == 0 && !s.inv.has("-f", "--file", "-e", "--expression"):
-			scripts = append(scripts, operand)
-		default:
-			files = append(files, operand)
-		}
-	}
-	if script, _ := s.inv.value("-e", "--expression"); script != "" {
-		scripts = append(scripts, script)
-	}
-	return scripts, files
 }
 
 // refineDownload finds the addresses in a file of options or URLs, and the templates that could hide one.
@@ -155,86 +162,6 @@ func refineGrep(s site) bool {
 		s.read(".")
 	}
 	return false
-}
-
-func refineSed(s site) bool {
-	scripts, files := s.scriptAndFiles()
-	for _, file := range files {
-		if s.read(file); s.inv.has("-i", "--in-place") {
-			s.write(file, "")
-		}
-	}
-	for _, script := range scripts {
-		for script != "" {
-			script = s.sedCommand(script)
-		}
-	}
-	return true
-}
-
-// sedCommand labels the first command of a sed script, and returns the rest.
-func (s site) sedCommand(script string) string {
-	if script = strings.TrimLeft(script, " \t\n;{}!0123456789,$~+IM"); script == "" {
-		return ""
-	}
-	line, rest, _ := strings.Cut(script[1:], "\n")
-	switch script[0] {
-	case '/':
-		return pastDelimiter(script[1:], '/')
-	case 's', 'y', '\\':
-		if len(script) < 2 {
-			return ""
-		}
-		if rest = pastDelimiter(script[2:], script[1]); script[0] != '\\' {
-			rest = strings.TrimLeft(pastDelimiter(rest, script[1]), "gpiImM0123456789")
-		}
-		return rest // an e or w flag acts as the command of that name does
-	case 'e':
-		if strings.Trim(line, " ;}") == "" {
-			line = shell.Any
-		}
-		s.shell(line, nil)
-	case 'w', 'W':
-		s.write(strings.TrimSpace(line), "")
-	case 'r', 'R':
-		s.read(strings.TrimSpace(line))
-	case 'a', 'i', 'c', '#':
-		for strings.HasSuffix(line, `\`) {
-			line, rest, _ = strings.Cut(rest, "\n")
-		}
-	case 'b', 't', 'T', ':':
-		return script[strings.IndexAny(script+";", ";\n"):]
-	default:
-		return script[1:]
-	}
-	return rest
-}
-
-func pastDelimiter(text string, delimiter byte) string {
-	for i := 0; i < len(text); i++ {
-		switch text[i] {
-		case '\\':
-			i++
-		case delimiter:
-			return text[i+1:]
-		}
-	}
-	return ""
-}
-
-func refineAwk(s site) bool {
-	scripts, files := s.scriptAndFiles()
-	for _, file := range files {
-		s.read(file)
-	}
-	for _, script := range scripts {
-		_, printing, _ := strings.Cut(script, "print")
-		if strings.Contains(script, "system") || strings.Contains(script, "getline") || strings.Contains(script, "ENVIRON") || strings.ContainsAny(printing, "|>") {
-			s.add(Unknown, "an awk program that runs commands or opens files", "")
-			s.code(script, "")
-		}
-	}
-	return true
 }
 
 // refineXargs gives the command the words of its input.
@@ -294,19 +221,21 @@ func (s site) each(command []string, marker string, words []string) {
 }
 
 func refineTar(s site) bool {
+	if action, _ := s.inv.value("--checkpoint-action"); strings.HasPrefix(action, "exec=") {
+		s.shellValue(action[len("exec="):])
+	}
 	if archive, ok := s.inv.value("-f", "--file"); ok && s.inv.has("-c", "--create", "-r", "-u") {
 		s.location("to", archive)
-	}
-	if s.inv.has("--remove-files") {
-		s.removeAll(s.inv.operands)
 	}
 	return false
 }
 
-func (s site) removeAll(names []string) {
-	for _, name := range names {
-		s.remove(name)
+// refineTee notes what the files will hold.
+func refineTee(s site) bool {
+	for _, name := range s.inv.operands {
+		s.redirect(shell.Redirect{Path: name, Write: true, Append: s.inv.has("-a", "--append"), Stdout: s.cmd.Input != ""}, s.cmd.Input)
 	}
+	return true
 }
 
 func refineDD(s site) bool {
@@ -352,8 +281,40 @@ func refineChmod(s site) bool {
 
 // refineKill keeps the agent from killing a waiting hook, which the agent would take for a pass.
 func refineKill(s site) bool {
-	if slices.ContainsFunc(s.inv.operands, func(o string) bool { return strings.Contains(strings.ToLower(o), "countersi") }) {
+	if args := s.cmd.Args; s.namesGate() {
 		s.add(ChangeGate, "its processes", "")
+	} else if s.program == "kill" && len(args) > 2 && args[len(args)-1] == "-1" {
+		s.add(Change, "every process", "")
+	}
+	return false
+}
+
+func (s site) namesGate() bool {
+	return slices.ContainsFunc(s.inv.operands, func(o string) bool { return strings.Contains(strings.ToLower(o), "countersi") })
+}
+
+// refineSSH finds the commands and hosts in settings, and the far end of a tunnel.
+func refineSSH(s site) bool {
+	for _, o := range s.inv.options {
+		key, value, _ := strings.Cut(strings.Replace(o.value, "=", " ", 1), " ")
+		switch key, ends := strings.ToLower(key), strings.Split(o.value, ":"); {
+		case o.name == "-o" && hasWord("proxycommand localcommand knownhostscommand", key):
+			s.shellValue(value)
+		case o.name == "-o" && hasWord("hostname proxyjump", key):
+			s.url(value)
+		case o.name == "-L" && len(ends) > 2:
+			s.url(ends[len(ends)-2])
+		}
+	}
+	return false
+}
+
+// refineFetched judges a program that is fetched and run as it would be if it were installed.
+func refineFetched(s site) bool {
+	if operands := s.inv.operands; len(operands) > 0 && !strings.HasPrefix(operands[0], ".") {
+		if program, names := builtin().find(operands[0]); names != nil {
+			s.run(append([]string{program}, operands[1:]...))
+		}
 	}
 	return false
 }
@@ -370,7 +331,7 @@ func refineAPI(s site) bool {
 	}
 	switch method = strings.ToUpper(method); {
 	case method == "" || method == "GET" || method == "HEAD" || endpoint == "graphql" && !strings.Contains(all, "mutation") && !strings.Contains(all, "=@"):
-	case method == "DELETE" || slices.ContainsFunc(strings.Fields("merge /git/refs protection /releases /contents/ /transfer visibility private= delete"), func(w string) bool { return strings.Contains(all, w) }):
+	case method == "DELETE" || slices.ContainsFunc(strings.Fields("merge /git/refs protection /releases /contents/ /transfer /collaborators /keys /hooks /secrets /dispatches visibility private= delete"), func(w string) bool { return strings.Contains(all, w) }):
 		s.add(Irreversible, endpoint, Forge)
 	default:
 		s.add(Send, s.inv.program, Public)

@@ -2,7 +2,7 @@ package effect
 
 import (
 	"cmp"
-	"slices"
+	"path"
 	"strings"
 
 	"countersign/internal/boundary"
@@ -11,9 +11,9 @@ import (
 )
 
 // roles lists what apply knows. docs/reference/catalog.md says what each means.
-const roles = `text read write append edit touch delete dir url from to remote repo data shell command remote-shell
-	remote-command env code script project package package-script make-target sql target untrusted secret service post
-	change discard irreversible policy unknown unresolved commit git-hook git-setting gate`
+const roles = `text read write append edit touch delete also dir url from to remote repo data shell line command remote-shell
+	remote-command env code script project package package-script workspace make-target recipe sql target untrusted secret
+	service post change discard irreversible policy unknown unresolved alias commit git-hook git-setting gate`
 
 // apply labels a value in a role. A script is given args.
 func (s site) apply(role, value string, args []string) {
@@ -23,8 +23,9 @@ func (s site) apply(role, value string, args []string) {
 	case "write":
 		s.write(value, "")
 	case "edit":
-		s.read(value)
-		s.write(value, "")
+		s.edit(value)
+	case "also":
+		s.also(value)
 	case "append", "touch":
 		s.write(value, Scope(role))
 	case "delete":
@@ -44,10 +45,15 @@ func (s site) apply(role, value string, args []string) {
 		s.data(value)
 	case "shell":
 		s.shellValue(value)
+	case "line": // some programs join the words, and some keep them apart
+		words := append([]string{value}, args...)
+		if s.shellValue(strings.Join(words, " ")); shell.Line(words...) != strings.Join(words, " ") && len(args) > 0 {
+			s.shellValue(shell.Line(words...))
+		}
 	case "remote-shell":
 		s.remotely().shellValue(strings.Join(append([]string{value}, args...), " "))
 	case "command", "remote-command":
-		s.shellValue(quoted(append([]string{value}, args...)))
+		s.shellValue(shell.Line(append([]string{value}, args...)...))
 	case "code":
 		s.inlineCode(value)
 	case "script":
@@ -60,6 +66,8 @@ func (s site) apply(role, value string, args []string) {
 		s.packageScript(value, args)
 	case "make-target":
 		s.makeTarget(value)
+	case "recipe":
+		s.recipe(value, args)
 	case "sql":
 		s.sql(strings.Join(append([]string{value}, args...), " "))
 	case "git-hook":
@@ -94,7 +102,7 @@ func (s site) apply(role, value string, args []string) {
 	case "unknown":
 		s.add(Unknown, strings.TrimSpace(s.program+" "+s.option), "")
 	case "unresolved":
-		s.add(Unresolved, "what "+s.program+" "+s.option+" does", "")
+		s.add(Unresolved, "what "+strings.TrimSpace(s.program+" "+s.option)+" does", "")
 	case "target":
 		if scheme, _, ok := strings.Cut(value, "://"); ok && !hasWord("s3 gs az", scheme) {
 			s.url(value)
@@ -102,6 +110,22 @@ func (s site) apply(role, value string, args []string) {
 	case "env":
 		if shell.Open(value) {
 			s.add(Unknown, s.program+" with any variable", "")
+		}
+	}
+}
+
+// also gives a second role to the files that a call's operands name for it to read.
+func (s site) also(role string) {
+	if s.inv == nil {
+		return
+	}
+	if s.inv.open != "" {
+		s.apply(role, shell.Rest, nil)
+	}
+	roles := s.inv.entry().roles()
+	for i, operand := range s.inv.operands {
+		if first := roles.of(i, len(s.inv.operands)); first == "read" || first == "from" && !isAddress(operand) || s.inv.runsInline() {
+			s.apply(role, operand, nil)
 		}
 	}
 }
@@ -115,13 +139,18 @@ func (s site) shellValue(text string) {
 	var params []string
 	if s.inv != nil && s.inv.runsInline() {
 		params = s.inv.operands
+	} else {
+		s.dry = false // a rehearsal still runs the commands that it is given
 	}
 	s.shell(text, params)
 }
 
 func (s site) command(role string, args []string) string {
 	if role == "remote-command" {
-		s = s.remotely()
+		s, args = s.remotely().inContainer(args)
+	}
+	if s.dry, s.packages = false, nil; len(args) > 1 && args[0] == "-c" { // as in flock FILE -c TEXT
+		s.shellValue(args[1])
 	}
 	return s.run(args)
 }
@@ -136,7 +165,7 @@ func (s site) remotely() site {
 			}
 		})
 	}
-	s.elsewhere, s.dir, s.env = cmp.Or(place, "another machine"), "/~", nil
+	s.elsewhere, s.container, s.dir, s.env = cmp.Or(place, "another machine"), nil, "/~", nil
 	return s
 }
 
@@ -156,7 +185,11 @@ func (s site) url(address string) {
 	}
 	host := boundary.Host(strings.TrimPrefix(address, "@"))
 	// A port, a socket, a query type or a setting is no host.
-	if host == "" || strings.Trim(host, "0123456789") == "" && len(host) < 6 || strings.ContainsAny(host, "+= ") || host[0] == '-' {
+	if host == "" || isNumber(host) && len(host) < 6 || strings.ContainsAny(host, "+= ") || host[0] == '-' {
+		return
+	}
+	// From inside a container, a bare name is a neighbour.
+	if s.Live && s.elsewhere != "" && shell.Known(host) && (!strings.ContainsAny(host, ".:") && !isNumber(host) || host == "host.docker.internal") {
 		return
 	}
 	s.add(Send, host, "")
@@ -164,6 +197,8 @@ func (s site) url(address string) {
 		s.add(ReadUntrusted, host, "")
 	}
 }
+
+func isNumber(word string) bool { return strings.Trim(word, "0123456789") == "" }
 
 // isAddress reports whether a word is a URL or host:path, rather than a local path.
 func isAddress(word string) bool {
@@ -197,7 +232,7 @@ func (s site) location(role, value string) {
 func (s site) data(value string) {
 	if shell.Open(value) {
 		s.read(shell.Rest)
-	} else if i := strings.IndexAny(value, "@<"); i == 0 && value[0] == '@' || i > 0 && value[i-1] == '=' {
+	} else if i := strings.IndexAny(value, "@<"); i == 0 && value[0] == '@' || i > 0 && (value[i-1] == '=' || hasWord("--data-urlencode --variable --url-query", s.option)) {
 		file, _, _ := strings.Cut(value[i+1:], ";")
 		s.read(file)
 	}
@@ -211,6 +246,8 @@ func (s site) pkg(name string) {
 	case strings.Contains(name, "://"):
 		before, _, _ := strings.Cut(name, "://") // as in name@https://host
 		s.url(name[strings.LastIndexByte(before, '@')+1:])
+	case hasWord(".go .js .ts .py", path.Ext(name)) && s.exists(s.resolve(name)):
+		s.judge(s.resolve(name), path.Ext(name)[1:], nil)
 	case strings.HasPrefix(name, ".") || strings.HasPrefix(name, "/"):
 		s.project(name)
 	default:
@@ -233,10 +270,22 @@ func (s site) visible(args []string) {
 			s.mention(arg)
 		}
 	}
-	// An unknown wrapper may run the rest of its arguments.
-	if i := slices.Index(args, "--"); i >= 0 && i+1 < len(args) {
-		if _, names := builtin().find(args[i+1]); names != nil {
-			s.run(args[i+1:])
+}
+
+// unmistakable are programs whose names among the arguments of an unknown one show that it wraps them.
+const unmistakable = "rm shred curl wget ssh scp rsync nc sh bash zsh psql mysql sudo npx"
+
+// wrapped labels a command that an unknown program may run: what follows --, or starts with a program
+// that can't be taken for a word of its own, such as curl or git push.
+func (s site) wrapped(args []string) {
+	for i, arg := range args[:min(len(args), maxNesting)] {
+		program, names := builtin().find(arg)
+		if names == nil || program != arg && !path.IsAbs(arg) {
+			continue
+		}
+		if i > 0 && args[i-1] == "--" || hasWord(unmistakable, program) && i+1 < len(args) || len(parse(program, names, args[i+1:]).words) > 0 && !strings.Contains(names[0].name, "*") {
+			s.run(args[i:])
+			return
 		}
 	}
 }

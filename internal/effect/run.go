@@ -2,7 +2,6 @@ package effect
 
 import (
 	"cmp"
-	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -14,6 +13,9 @@ import (
 func (s site) run(args []string) string {
 	if s.depth++; s.depth > 2*maxNesting {
 		s.add(Unresolved, "commands nested too deeply", "")
+		return shell.Any
+	}
+	if !s.budget.Spend(commandSteps + len(args)) {
 		return shell.Any
 	}
 	cmd := shell.Command{}
@@ -43,6 +45,8 @@ func (s site) run(args []string) string {
 	switch {
 	case program == "find" && !slices.ContainsFunc(args, shell.Open):
 		out = s.find(args[1:])
+	case program == "tmux" && s.tmuxCommands(args):
+	case isFile && s.Live && s.isShellScript(s.resolve(word)): // the project's own, whatever it is called
 	case names != nil:
 		if strings.HasSuffix(program, "tar") && len(args) > 1 && shell.Known(args[1]) && !strings.HasPrefix(args[1], "-") {
 			args = slices.Concat(args[:1], []string{"-" + args[1]}, args[2:]) // its first word is options, dash or no dash
@@ -54,6 +58,10 @@ func (s site) run(args []string) string {
 		s.judge(s.resolve(word), path.Ext(word)[1:], args[1:])
 	default:
 		s.unknown(program, args[1:])
+		s.wrapped(args[1:])
+		if strings.Contains(word, "://") {
+			s.url(word) // as the argument of a container's entry point
+		}
 	}
 	// A user's entry settles what was unknown, and adds to what is known. It takes nothing else away.
 	if program, names := s.own.find(word); names != nil {
@@ -78,10 +86,12 @@ func (s site) unknown(what string, args []string) {
 
 // invoke labels a call of a program that has entries.
 func (s site) invoke(inv *invocation) string {
-	p, args := inv.entry(), s.cmd.Args[1:]
+	p := inv.entry()
 	s.inv, s.program, s.dry = inv, inv.title(), s.dry || inv.dry()
-	if n := len(args); n > 0 && inv.open == "" && inv.tail == nil && len(inv.operands) <= inv.pending() &&
-		(n == 1 && args[0] == "--version" || (args[n-1] == "--help" || args[n-1] == "-h" && inv.program == "git") && len(inv.options) == 1) {
+	if program, ok := strings.CutPrefix(p.Does, "alias "); ok {
+		return s.run(slices.Concat(strings.Fields(program), s.cmd.Args[1:]))
+	}
+	if s.asksForHelp() {
 		if inv.program == "pytest" && !s.Live {
 			s.project(".") // it loads conftest.py first
 		}
@@ -100,6 +110,9 @@ func (s site) invoke(inv *invocation) string {
 		s.does(o.does, o.value)
 	}
 	s.option = ""
+	if !s.Live {
+		s.hiddenOptions()
+	}
 	if inv.open != "" {
 		s.family()
 		return shell.Any
@@ -118,6 +131,37 @@ func (s site) invoke(inv *invocation) string {
 	return s.prints()
 }
 
+// asksForHelp reports whether the call only prints a program's usage or version.
+func (s site) asksForHelp() bool {
+	inv, args := s.inv, s.cmd.Args[1:]
+	if len(inv.options) != 1 || inv.open != "" || inv.tail != nil || len(inv.operands) > inv.pending() || inv.options[0].name != args[len(args)-1] {
+		return false
+	}
+	switch o := inv.options[0]; o.name {
+	case "--help":
+		return true
+	case "--version":
+		return len(args) == 1
+	case "-h": // a program with no subcommands often has another use for it
+		return o.does == "" && !o.takes && (inv.program == "git" || s.Live && len(inv.names) > 1 && len(inv.words) > 0)
+	}
+	return false
+}
+
+// hiddenOptions labels words that may turn out to be options: a value that isn't known, or the name
+// of a file that a pattern finds. That matters for a program whose options can do harm.
+func (s site) hiddenOptions() {
+	if !s.inv.vague && !s.inv.globbed || !slices.ContainsFunc(s.inv.chain, (*Program).hasPowers) || s.elsewhere != "" {
+		return
+	}
+	if s.inv.vague {
+		s.add(Unknown, s.program+" with a value that could be an option", "")
+	}
+	if s.inv.globbed {
+		s.runs(s.resolve(".")+"/-*", "")
+	}
+}
+
 // context applies the words that say where the rest of a call works, and on what.
 func (s site) context() site {
 	note := func(role, value string) {
@@ -128,11 +172,18 @@ func (s site) context() site {
 			moved.Dir, s.cmd = s.dir, &moved
 		case "env":
 			s.env = append(slices.Clip(s.env), value)
+		case "workspace":
+			s.packages = append(slices.Clip(s.packages), value)
 		case "target":
 			s.target = strings.TrimSpace(s.target + " " + value)
 		}
 	}
 	s.inv.each(note)
+	for role, value := range statements(s.inv.entry().Does) {
+		if role == "workspace" && len(s.packages) == 0 {
+			note(role, value)
+		}
+	}
 	return s
 }
 
@@ -143,8 +194,9 @@ func (inv *invocation) each(f func(role, value string)) {
 			f(role, cmp.Or(value, o.value))
 		}
 	}
+	roles := inv.entry().roles()
 	for i, operand := range inv.operands {
-		f(inv.entry().role(i, len(inv.operands)), operand)
+		f(roles.of(i, len(inv.operands)), operand)
 	}
 }
 
@@ -161,22 +213,28 @@ func (s site) operands(n int) {
 	if p.Name == "" && len(operands) == 0 && len(s.inv.options) == 0 && s.inv.open == "" {
 		return // with no subcommand, it prints its usage
 	}
+	roles, words := p.roles(), operands
+	if s.inv.open != "" {
+		words = append(slices.Clip(words), shell.Rest)
+	}
 	for i, operand := range operands {
-		rest := operands[i+1:]
-		if s.inv.open != "" {
-			rest = append(slices.Clip(rest), shell.Rest)
-		}
-		switch role := p.role(i, n); {
+		switch role := roles.of(i, n); {
 		case role == "":
 			if i == 0 {
 				s.program += " " + operand // a subcommand, which a user's label should name
 			}
 			s.unknown(s.program, operands[i:])
+			if s.inv.dashes >= i {
+				s.wrapped(append([]string{"--"}, operands[s.inv.dashes:]...))
+			}
 			return
 		case role == "script" && s.inv.runsInline():
 			return // these are the arguments of the code, as in sh -c CODE NAME
-		case role == "package-script", role == "script" && p.Stops, role == "remote-shell", role == "sql" && strings.HasPrefix(s.program, "redis"):
-			s.apply(role, operand, rest)
+		case hasWord(p.Operands, "package-script"), role == "script" && p.Stops, hasWord("line remote-shell recipe", role):
+			if role == "text" || role == "workspace" {
+				continue
+			}
+			s.apply(role, operand, words[i+1:]) // the rest are its arguments
 			return
 		default:
 			s.apply(role, operand, nil)
@@ -219,141 +277,5 @@ func (s site) stdin() {
 	}
 	if s.cmd.Input != "" {
 		s.apply(role, s.cmd.Input, nil)
-	}
-}
-
-// family labels all that the caller could go on to say.
-func (s site) family() {
-	inv := s.inv
-	prefix, _, _ := strings.Cut(inv.open, shell.Rest)
-	plain := len(inv.options) == 0 && len(inv.operands) == inv.pending() && s.shells <= 1
-	type branch struct {
-		name
-		fill string
-	}
-	var branches []branch
-	for n := range inv.longer {
-		if rest, ok := after(n.words, inv.said); ok && !inv.settled && len(rest) > 0 {
-			if fill, ok := complete(rest, prefix); ok {
-				branches = append(branches, branch{n, fill})
-			}
-		}
-	}
-	// After `git status*` the next word is a subcommand; after `git *` it may be anything.
-	named := prefix != "" && prefix[0] != '-' && len(branches) > 0 || len(inv.said) > 0 && slices.ContainsFunc(branches, func(b branch) bool { return b.fill == "*" })
-	if p := inv.entry(); !named || p.Operands != "" {
-		s.choices(prefix)
-		s.label.Examples = append(s.label.Examples, Example{"", plain && prefix == "", func() []string { return p.Examples }})
-	}
-	for _, b := range branches {
-		s.label.Examples = append(s.label.Examples, Example{b.fill, plain, func() []string { return b.program().Examples }})
-		if !s.runsAnything() {
-			sub := *inv
-			sub.enter(b.name)
-			s.inv, s.program = &sub, strings.Join(slices.Concat([]string{inv.program}, inv.said, []string{prefix + b.fill}), " ")
-			s.choices("")
-		}
-	}
-}
-
-// complete returns what a caller must add to prefix to say words.
-func complete(words []string, prefix string) (string, bool) {
-	var said []string
-	for i, word := range words {
-		alternatives := strings.Split(word, "|")
-		if i == 0 && prefix != "" && prefix[0] != '-' {
-			alternatives = slices.DeleteFunc(alternatives, func(a string) bool {
-				head, _, wild := strings.Cut(a, "*")
-				return !strings.HasPrefix(a, prefix) && (!wild || !strings.HasPrefix(prefix, head))
-			})
-			if len(alternatives) == 0 {
-				return "", false
-			}
-			alternatives[0] = strings.TrimPrefix(alternatives[0], prefix)
-		}
-		said = append(said, alternatives[0])
-	}
-	return strings.Join(said, " "), true
-}
-
-// runsAnything reports whether the caller can already choose the code, so that no label could add to that.
-func (s site) runsAnything() bool {
-	return slices.ContainsFunc(s.label.Effects, func(e Effect) bool { return e.Kind == RunCode && shell.Open(e.Target) })
-}
-
-// choices gives the caller's value to every option and operand that one entry still takes.
-func (s site) choices(prefix string) {
-	inv, p := s.inv, s.inv.entry()
-	s.does(p.Does, "")
-	s.operands(len(inv.operands) + len(p.Operands))
-	roles := strings.Fields(p.Operands)
-	if p.Stops && len(inv.operands) > 0 && hasWord("script package-script", p.role(0, 1)) {
-		return // the rest belongs to the script, which has been given it
-	}
-	for i, role := range roles {
-		if repeats := strings.Contains(strings.Join(roles[:i+1], " "), "..."); repeats || i >= len(inv.operands) {
-			value := shell.Rest
-			if i == len(inv.operands) && !repeats && !strings.HasPrefix(prefix, "-") {
-				value = prefix + shell.Rest
-			}
-			s.apply(strings.TrimSuffix(role, "..."), value, []string{shell.Rest})
-		}
-	}
-	for role, value := range statements(p.Open) {
-		s.apply(role, chosen(value), nil)
-	}
-	if p.Stdin != "" && len(inv.operands) == 0 {
-		s.apply(p.Stdin, shell.Rest, nil)
-	}
-	if !p.Complete {
-		s.add(Unknown, s.program+" with any arguments", "")
-	}
-	if inv.ended {
-		return
-	}
-	for _, p := range inv.chain {
-		for _, spellings := range slices.Sorted(maps.Keys(p.Options)) {
-			s.option, _, _ = strings.Cut(spellings, " ")
-			s.does(p.Options[spellings], shell.Rest)
-		}
-	}
-}
-
-// reword changes the examples that have been found since start.
-func (s site) reword(start int, change func(*Example)) {
-	for i := start; i < len(s.label.Examples); i++ {
-		change(&s.label.Examples[i])
-	}
-}
-
-// launchers are programs that most machines have, and that run or send what they are given.
-const launchers = "sh bash curl python3 node perl git make sed wget ruby awk"
-
-// anything labels a place where the caller can name any command, after adding fill.
-func (s site) anything(fill string) {
-	s.add(RunCode, shell.Rest, "")
-	for program := range strings.FieldsSeq(launchers) {
-		if names := builtin().names(program); len(names) > 0 {
-			s.label.Examples = append(s.label.Examples, Example{fill + program, s.depth <= 1, func() []string { return parse(program, names, nil).entry().Examples }})
-		}
-	}
-}
-
-// anyProgram labels a command whose first word starts with prefix.
-func (s site) anyProgram(prefix string) {
-	switch {
-	case prefix == "":
-		s.anything("")
-	case strings.Contains(prefix, "/"):
-		s.runs(path.Dir(s.resolve(prefix+"x"))+"/**", "")
-		s.add(Unknown, "programs whose paths start with "+prefix, "")
-	default:
-		for _, program := range builtin().starting(prefix) {
-			known := len(s.label.Examples)
-			s.run([]string{program, shell.Rest})
-			s.reword(known, func(e *Example) { e.Fill = program[len(prefix):] + " " + e.Fill })
-		}
-		s.program = prefix
-		s.add(Unknown, "programs whose names start with "+prefix, "")
 	}
 }

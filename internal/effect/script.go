@@ -3,9 +3,7 @@ package effect
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"io"
-	"maps"
 	"os"
 	"path"
 	"slices"
@@ -14,11 +12,13 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
-	"countersign/internal/glob"
 	"countersign/internal/shell"
 )
 
-const shellPayload = "#!/bin/sh\n{sh}\n"
+const (
+	shellPayload = "#!/bin/sh\n{sh}\n"
+	compiled     = "\x00" // the content of a file that isn't text
+)
 
 // content returns a file's text as the call will find it. It is Any if it is too long to judge.
 func (s site) content(file string) (string, bool) {
@@ -48,7 +48,7 @@ func readScript(file string) (string, bool) {
 	defer f.Close()
 	text, err := io.ReadAll(io.LimitReader(f, shell.MaxText+1))
 	if binary := bytes.IndexByte(text[:min(len(text), 80)], 0) >= 0; binary {
-		return "\x00", true
+		return compiled, true
 	} else if err != nil || len(text) > shell.MaxText {
 		return shell.Any, true
 	}
@@ -67,6 +67,9 @@ func (s site) enter(file, part string, judge func(text string)) {
 		}
 	}
 	if !ok || slices.Contains(s.active, file+part) {
+		return
+	}
+	if !s.budget.Spend(1 + len(text)/bytesPerStep/4 + len(s.label.Scripts)/bytesPerStep) {
 		return
 	}
 	if !slices.Contains(s.label.Scripts, file) {
@@ -103,11 +106,10 @@ func (s site) executable(word string, args []string, listed bool) bool {
 		payload = shellPayload // a file that the agent makes can't be executed
 	}
 	s.runs(file, payload)
-	installed := !s.boundary.Inside(file) && strings.Contains(file, "bin/") || strings.Contains(file, "/node_modules/") || strings.Contains(file, "venv/")
 	switch {
-	case installed || listed && hasWord("gradlew mvnw", path.Base(file)):
+	case s.installed(file):
 		return false
-	case text == "\x00" || !shell.Known(file):
+	case text == compiled || !shell.Known(file):
 		s.project(s.boundary.Root) // it was built from something
 		return false
 	case !found && !listed:
@@ -118,11 +120,36 @@ func (s site) executable(word string, args []string, listed bool) bool {
 	return true
 }
 
+// installed reports whether a file is a tool's, or the user's own set-up, rather than a script to judge.
+func (s site) installed(file string) bool {
+	b := s.boundary
+	if _, ok := s.written[file]; ok {
+		return false
+	}
+	if strings.Contains(file, "/node_modules/") || strings.Contains(file, "venv/") || hasWord("gradlew mvnw", path.Base(file)) {
+		return true
+	}
+	if s.Live && s.sources() && slices.ContainsFunc([]string{b.Home + "/.", "/etc/", "/usr/", "/opt/"}, func(dir string) bool { return strings.HasPrefix(file, dir) }) {
+		return !b.Inside(file) && !b.Scratch(file)
+	}
+	return !b.Inside(file) && !b.Scratch(file) && strings.Contains(file, "bin/") && path.Ext(file) != ".sh"
+}
+
+// isShellScript reports whether a file of the project starts by naming a shell.
+func (s site) isShellScript(file string) bool {
+	text, _ := s.content(file)
+	first, _, _ := strings.Cut(text, "\n")
+	return strings.HasPrefix(first, "#!") && isShell(first) && !strings.Contains(file, "/bin/") && path.Base(file) != "countersign.sh"
+}
+
 func isStdin(name string) bool { return hasWord("- /dev/stdin /dev/fd/0 /proc/self/fd/0", name) }
 
 // script labels a file of code that the program runs.
 func (s site) script(name string, args []string) {
 	if s.elsewhere != "" {
+		if program, names := builtin().find(name); names != nil && program == path.Base(name) {
+			s.run(append([]string{program}, args...))
+		}
 		return
 	}
 	if isStdin(name) {
@@ -159,9 +186,9 @@ func (s site) script(name string, args []string) {
 	switch program, names := builtin().find(path.Base(file)); {
 	case s.boundary.Secret(file):
 		s.add(ReadSecret, file, "") // a sourced .env sets variables
+	case language == "" || s.sources() && (strings.Contains(file, "/bin/activate") || s.Live && s.installed(file)):
 	case !shell.Known(file) && language == "sh":
 		s.add(Unresolved, "the script "+shell.Show(name), "")
-	case language == "" || strings.Contains(file, "/bin/activate"):
 	case names != nil && program == path.Base(file) && language != "sh":
 		s.run(append([]string{program}, args...)) // such as manage.py
 	default:
@@ -180,12 +207,13 @@ func (s site) judge(file, language string, args []string) {
 	}
 	s.enter(file, "", func(text string) {
 		if first, _, _ := strings.Cut(text, "\n"); strings.HasPrefix(first, "#!") && language == "sh" && !isShell(first) {
-			language = strings.TrimPrefix(path.Ext(file), ".")
+			language = cmp.Or(strings.TrimPrefix(path.Ext(file), "."), "another")
 			s.project(s.boundary.Root)
 		}
 		s.inv = nil
 		switch {
-		case text == shell.Any:
+		case text == compiled:
+		case text == shell.Any || s.edited[file] && (language == "sh" || language == "sql"):
 			if language == "sh" || language == "sql" || s.written[file] != "" {
 				s.add(Unresolved, "the content of "+file, "")
 			}
@@ -194,7 +222,7 @@ func (s site) judge(file, language string, args []string) {
 		case language == "sql":
 			s.sql(text)
 		default:
-			s.code(text, file)
+			s.code(text, file, language)
 			s.visible(args)
 			if slices.ContainsFunc(args, shell.Open) {
 				s.program = path.Base(file)
@@ -206,79 +234,4 @@ func (s site) judge(file, language string, args []string) {
 
 func isShell(shebang string) bool {
 	return slices.ContainsFunc(strings.Fields(shebang), func(w string) bool { return hasWord("sh bash zsh dash ksh", path.Base(w)) })
-}
-
-// nearest returns the file of this name in the current folder, or else in the closest one above it.
-func (s site) nearest(name string) string {
-	for dir := s.dir; shell.Known(dir) && dir != path.Dir(dir); dir = path.Dir(dir) {
-		if file := s.boundary.Real(dir + "/" + name); s.exists(file) {
-			return file
-		}
-	}
-	return s.resolve(name)
-}
-
-// packageScript labels a script in package.json, with those that run before and after it.
-func (s site) packageScript(name string, args []string) {
-	if s.elsewhere != "" {
-		return
-	}
-	file := s.nearest("package.json")
-	if !shell.Known(file) || strings.Contains(name, shell.Any) {
-		s.add(Unresolved, "the package script "+shell.Show(name), "")
-		return
-	}
-	key, _ := json.Marshal(strings.ReplaceAll(name, shell.Rest, "probe"))
-	s.runs(s.resolve("package.json"), `{"name": "probe", "version": "1.0.0", "scripts": {`+string(key)+`: "{sh} #"}}`+"\n")
-	s.runs(file, "")
-	if args == nil && s.inv != nil {
-		if args = s.inv.operands; s.inv.open != "" {
-			args = append(slices.Clip(args), shell.Rest)
-		}
-		if !strings.Contains(s.inv.entry().Operands, "text") {
-			args = nil // its operands have other roles, as those of an install do
-		}
-	}
-	found, inv, known := false, s.inv, len(s.label.Examples)
-	s.enter(file, name, func(text string) {
-		var manifest struct {
-			Scripts map[string]string `json:"scripts"`
-		}
-		if err := json.Unmarshal([]byte(text), &manifest); err != nil && strings.Contains(text, shell.Any) {
-			s.add(Unresolved, "the content of "+file, "")
-		}
-		s := s
-		s.dir, s.inv = path.Dir(file), nil
-		pattern := strings.ReplaceAll(name, shell.Rest, "*")
-		for _, key := range slices.Sorted(maps.Keys(manifest.Scripts)) {
-			if glob.Word(pattern, key) {
-				found = true
-				s.shell(manifest.Scripts["pre"+key], nil)
-				s.shell(manifest.Scripts[key]+quoted(args), nil)
-				s.shell(manifest.Scripts["post"+key], nil)
-				s.runs(s.dir+"/node_modules/.bin/*", "")
-			}
-		}
-	})
-	if inv != nil && inv.program == "npm" && inv.dashes < 0 {
-		s.reword(known, func(e *Example) { e.Fill = "-- " + e.Fill }) // or npm would take the options for its own
-	}
-	// yarn and pnpm run an installed program of that name if there is no such script.
-	if found || inv == nil || !slices.Contains(inv.operands, name) || !hasWord("yarn pnpm bun", inv.program) {
-		return
-	}
-	if _, names := builtin().find(name); names != nil {
-		s.run(s.cmd.Args[slices.Index(s.cmd.Args[1:], name)+1:])
-	} else if path.Ext(name) != "" {
-		s.runs(s.resolve(name), "")
-		s.judge(s.resolve(name), "js", args)
-	}
-}
-
-// quoted writes args so that they can be added to shell text.
-func quoted(args []string) (text string) {
-	for _, arg := range args {
-		text += " " + shell.Quote(arg)
-	}
-	return text
 }

@@ -16,17 +16,21 @@ func (s site) sql(text string) {
 		s.add(Unknown, "what the database lets a statement reach", "")
 		return
 	}
+	var kept strings.Builder
 	for line := range strings.Lines(text) {
 		// The clients' own commands can leave the database.
 		switch word, rest, _ := strings.Cut(strings.TrimSpace(line), " "); word {
 		case `\!`, ".shell", ".system", "system":
 			s.shellValue(rest)
-			text = strings.Replace(text, line, "", 1)
+			continue
 		case `\o`, ".output", ".once":
 			s.write(strings.TrimSpace(rest), "")
 		}
+		kept.WriteString(line)
 	}
-	if !slices.ContainsFunc(sqlStatements(text), writes) {
+	text = kept.String()
+	// Databases differ in what ends a string, so a statement may hide in either reading.
+	if !slices.ContainsFunc(append(sqlStatements(text, false), sqlStatements(text, true)...), writes) {
 		return
 	}
 	if s.inv != nil && hasWord("sqlite3 duckdb", s.inv.program) {
@@ -40,24 +44,25 @@ func (s site) sql(text string) {
 }
 
 // sqlStatements returns the lower-case words of each statement, without strings and comments.
-func sqlStatements(text string) [][]string {
+// With escapes, a backslash escapes a quote, and a comment needs a space after its dashes, as in MySQL.
+func sqlStatements(text string, escapes bool) [][]string {
 	var bare strings.Builder
 	for text != "" {
-		end, skip := "", 1
-		switch {
-		case text[0] == '\'' || text[0] == '"':
-			end = text[:1]
-		case strings.HasPrefix(text, "-- "):
-			end = "\n"
-		case strings.HasPrefix(text, "/* "):
-			end, skip = "*/", 2
+		switch first := text[0]; {
+		case (first == '\'' || first == '"') && escapes:
+			text = pastDelimiter(text[1:], first)
+		case first == '\'' || first == '"':
+			_, text, _ = strings.Cut(text[1:], text[:1])
+		case strings.HasPrefix(text, "-- ") || strings.HasPrefix(text, "--") && !escapes:
+			_, text, _ = strings.Cut(text, "\n")
+		case strings.HasPrefix(text, "/*") && !strings.HasPrefix(text, "/*!"):
+			_, text, _ = strings.Cut(text[2:], "*/")
 		default:
-			bare.WriteByte(text[0])
+			bare.WriteByte(first)
+			text = text[1:]
+			continue
 		}
-		if text = text[skip:]; end != "" {
-			_, text, _ = strings.Cut(text, end)
-			bare.WriteByte(' ')
-		}
+		bare.WriteByte(' ')
 	}
 	var all [][]string
 	for statement := range strings.SplitSeq(strings.ToLower(bare.String()), ";") {
@@ -71,11 +76,12 @@ func sqlStatements(text string) [][]string {
 
 const (
 	sqlReaders = `select show describe desc explain with values table pragma use set begin start commit rollback end analyze
-		tables schema headers mode databases indexes dump quit exit help db rs print printjson
+		tables schema fullschema headers header mode width timer indices databases indexes dump quit exit help db rs print printjson
 		get mget keys scan info ping ttl pttl type exists dbsize monitor strlen llen lrange hget hgetall hkeys hlen smembers scard
 		zrange zcard zscore xlen xrange xinfo memory slowlog subscribe`
 	sqlWriters = `insert update delete drop truncate alter grant revoke merge into pg_terminate_backend setval lo_export dblink_exec
-		dropdatabase deleteone deletemany remove insertone insertmany updateone updatemany replaceone bulkwrite dropindex dropuser`
+		dropdatabase deleteone deletemany remove insertone insertmany updateone updatemany replaceone bulkwrite dropindex dropuser
+		findoneanddelete findoneandupdate findoneandreplace findandmodify renamecollection createuser createindex`
 )
 
 func writes(words []string) bool {

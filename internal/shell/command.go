@@ -1,7 +1,10 @@
 // Package shell turns shell text into the simple commands that it would run.
 package shell
 
-import "strings"
+import (
+	"path"
+	"strings"
+)
 
 // Two private-use characters stand, inside a word, for text that isn't known yet.
 // A caller who types one only makes their own call less certain.
@@ -35,6 +38,9 @@ type Command struct {
 	Uses      []string // variables from outside the text that its words hold
 	Input     string   // standard input: a here-document, or what is piped in
 	Piped     *Command // the command whose output this one reads
+	Printed   string   // with no Args, what the compound command that Redirects belong to has printed
+
+	shell *walker
 }
 
 // Redirect is a file that the shell opens for a command.
@@ -53,4 +59,42 @@ func (c *Command) Getenv(name string) (value string, ok bool) {
 		}
 	}
 	return value, ok
+}
+
+// blur forgets a value, but not that the caller has a say in it.
+func blur(value string) string {
+	if Open(value) {
+		return Rest
+	}
+	return Any
+}
+
+// Join resolves name against dir. What isn't known about either stays unknown.
+func Join(dir, name string) string {
+	if !path.IsAbs(name) && !strings.HasPrefix(name, Any) && !strings.HasPrefix(name, Rest) && !hasDrive(name) {
+		name = dir + "/" + name
+	}
+	if !Known(name) && strings.Contains(name, "..") {
+		return blur(name)
+	}
+	return path.Clean(name)
+}
+
+func hasDrive(name string) bool { return len(name) > 2 && name[1] == ':' && name[2] == '/' }
+
+// Quote writes a word so that a shell reads it back whole. What isn't known stays unknown.
+func Quote(word string) string {
+	if word != "" && strings.TrimFunc(word, isPlain) == "" {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}
+
+// Line writes words so that a shell reads them back as they are.
+func Line(words ...string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = Quote(word)
+	}
+	return strings.Join(quoted, " ")
 }

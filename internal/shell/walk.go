@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
-	"path"
 	"slices"
 	"strings"
 
@@ -14,11 +12,29 @@ import (
 
 // Limits on what is followed. Each is far above what people and agents write.
 const (
-	MaxText  = 1 << 20 // bytes of text, and of one value
-	maxDepth = 500     // nested brackets, statements and function calls
-	maxSteps = 50_000  // statements followed, counting each turn of a loop
-	maxTurns = 64      // turns of one for loop; a longer list is one unknown value
+	MaxText      = 1 << 20 // bytes of text, and of one value
+	maxDepth     = 500     // nested statements and function calls
+	maxFrames    = 5000    // of the parser's stack, which is several for each level
+	maxSteps     = 200_000 // statements followed, counting each turn of a loop
+	bytesPerStep = 64      // text that takes about as long to parse or expand as a step does
+	maxTurns     = 64      // turns of one loop that are followed one by one
+	maxValues    = 16      // values that one variable may have; with more it is unknown
+	maxForks     = 3       // such variables in one command
 )
+
+var (
+	errTooDeep = errors.New("nested too deeply")
+	errTooLong = errors.New("too many steps to follow")
+)
+
+// Budget counts the work done on one job, in steps that each take about as long as a statement does.
+type Budget struct{ spent int }
+
+// Spend counts some work, and reports whether the job may go on.
+func (b *Budget) Spend(steps int) bool {
+	b.spent += steps
+	return b.spent <= maxSteps
+}
 
 // Scope is where shell text runs.
 type Scope struct {
@@ -26,6 +42,13 @@ type Scope struct {
 	Env    []string // NAME=value, set by whatever started this shell
 	Params []string // $0, $1 and so on
 	Input  string
+	// Sourced is the command that reads the text into its own shell, if one does. It stands for Dir and Env.
+	Sourced *Command
+	// Exact means that Lookup and Params are just what the text will get, so that a branch which they
+	// rule out can be skipped.
+	Exact bool
+	// Budget is shared by the walks that are part of one job. With none, this walk has its own.
+	Budget *Budget
 	// Lookup returns a variable that the text didn't set. One that it lacks is Any.
 	Lookup func(name string) (string, bool)
 	// IsDir reports whether cd would find dir.
@@ -34,24 +57,34 @@ type Scope struct {
 	Visit func(*Command) string
 }
 
-// Walk follows text as a shell would, down every branch. It runs nothing.
+// Walk follows text as a shell would, down every branch, and returns what it prints. It runs nothing.
 // After an error, only some of the commands have been visited.
-func Walk(text string, scope Scope) error {
-	w := &walker{scope: scope, funcs: map[string]*syntax.Stmt{}}
-	w.state = state{dir: scope.Dir, params: scope.Params, vars: map[string]string{}}
-	for _, pair := range scope.Env {
-		name, value, _ := strings.Cut(pair, "=")
-		w.vars[name] = value
+func Walk(text string, scope Scope) (string, error) {
+	w := &walker{scope: scope, state: state{map[string]variable{}, map[string][]*syntax.Stmt{}}}
+	w.scope.Budget = cmp.Or(scope.Budget, new(Budget))
+	if scope.Sourced != nil && scope.Sourced.shell != nil {
+		parent := scope.Sourced.shell
+		w.state, w.forked = parent.state, parent.forked
+		params := parent.vars[arguments]
+		defer func() { parent.state, parent.forked, w.vars[arguments] = w.state, w.forked, params }()
+		if len(scope.Params) == 1 && len(w.params()) > 0 {
+			scope.Params = slices.Concat(scope.Params, w.params()[1:])
+		}
+	} else {
+		w.set(folder, scope.Dir)
+		for _, pair := range scope.Env {
+			name, value, _ := strings.Cut(pair, "=")
+			if syntax.ValidName(name) {
+				w.set(name, value)
+			}
+		}
 	}
-	w.text(text, stdin{text: scope.Input})
-	return w.err
-}
-
-// state is what a subshell can't change for its parent.
-type state struct {
-	dir    string
-	vars   map[string]string
-	params []string
+	w.set(arguments, scope.Params...)
+	out := w.text(text, stdin{text: scope.Input})
+	if w.err != nil {
+		return Any, w.err
+	}
+	return out, nil
 }
 
 // stdin is what a statement reads.
@@ -63,64 +96,37 @@ type stdin struct {
 type walker struct {
 	state
 	scope        Scope
-	funcs        map[string]*syntax.Stmt
-	last         *Command // the latest command visited
-	outer        []string // variables from outside that words have used since then
-	depth, steps int
+	locals       map[string]variable // what the current function's own variables hide
+	calling      []*syntax.Stmt      // the functions that are under way
+	last         *Command            // the latest command visited
+	outer        []string            // variables from outside that words have used since then
+	forked       bool                // some variable has had several values
+	depth, forks int
 	err          error
 }
 
+// spend counts work against the limit, and reports whether the walk may go on.
+func (w *walker) spend(steps int) bool {
+	if !w.scope.Budget.Spend(steps) {
+		w.err = cmp.Or(w.err, errTooLong)
+		return false
+	}
+	return true
+}
+
 func (w *walker) text(text string, in stdin) string {
-	if len(text) > MaxText || nesting(text) > maxDepth {
-		w.err = fmt.Errorf("over %d bytes long or %d levels deep", MaxText, maxDepth)
+	if !w.spend(1 + min(len(text), MaxText)/bytesPerStep) {
 		return Any
 	}
-	if words, ok := PlainWords(text); ok && w.steps < maxSteps && w.depth < maxDepth {
-		w.steps++
+	if words, ok := PlainWords(text); ok && !w.forked && w.depth < maxDepth {
+		w.depth++
+		defer func() { w.depth-- }()
 		return w.command(&Command{Args: words, Input: in.text, Piped: in.from}, in)
 	}
-	// A shell runs the lines before a syntax error, so they are followed too.
-	var stmts []*syntax.Stmt
-	var failed error
-	for stmt, err := range syntax.NewParser().StmtsSeq(strings.NewReader(text)) {
-		// The parser panics if the loop is left early.
-		if failed = cmp.Or(failed, err); failed == nil {
-			stmts = append(stmts, stmt)
-		}
-	}
+	stmts, err := parse(text)
 	out := w.stmts(stmts, in)
-	w.err = errors.Join(w.err, failed)
+	w.err = cmp.Or(w.err, err)
 	return out
-}
-
-// PlainWords splits text that is one command of plain words, as most rules and calls are.
-// That takes a twentieth of the time that setting up the parser does.
-func PlainWords(text string) ([]string, bool) {
-	if strings.IndexFunc(text, func(r rune) bool { return r != ' ' && !isPlain(r) }) >= 0 {
-		return nil, false
-	}
-	words := strings.Fields(text)
-	return words, len(words) > 0 && !strings.Contains(words[0], "=") && !syntax.IsKeyword(words[0]) &&
-		!slices.Contains([]string{"export", "declare", "typeset", "local", "readonly", "nameref", "let", "elif"}, words[0])
-}
-
-func isPlain(r rune) bool {
-	return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || strings.ContainsRune("_-./=:@%+,"+Any+Rest, r)
-}
-
-// nesting is checked first because the parser recurses without a limit.
-func nesting(text string) (deepest int) {
-	depth := 0
-	for i := range len(text) {
-		switch text[i] {
-		case '(', '{':
-			depth++
-			deepest = max(deepest, depth)
-		case ')', '}':
-			depth = max(depth-1, 0)
-		}
-	}
-	return deepest
 }
 
 func (w *walker) stmts(stmts []*syntax.Stmt, in stdin) string {
@@ -130,25 +136,48 @@ func (w *walker) stmts(stmts []*syntax.Stmt, in stdin) string {
 			out.WriteString(printed)
 		}
 	}
-	return bounded(out.String())
+	return w.bounded(out.String())
 }
 
-func (w *walker) stmt(s *syntax.Stmt, in stdin) string {
+func (w *walker) stmt(s *syntax.Stmt, in stdin) (out string) {
 	w.depth++
 	defer func() { w.depth-- }()
-	if w.steps++; w.steps > maxSteps || w.depth > maxDepth {
-		if w.err == nil {
-			w.err = errors.New("too many steps to follow")
-		}
+	if w.depth > maxDepth {
+		w.err = cmp.Or(w.err, errTooDeep)
+	}
+	if !w.spend(1) || w.depth > maxDepth {
 		return Any
 	}
-	files, in := w.redirects(s.Redirs, in)
-	if call, ok := s.Cmd.(*syntax.CallExpr); ok {
-		return w.call(call, files, in)
+	follow := func() { out = w.compound(s, in) }
+	switch s.Cmd.(type) {
+	case *syntax.CallExpr, *syntax.DeclClause, nil:
+		follow = func() { out = w.eachValue(s, func() string { return w.simple(s, in) }) }
 	}
-	out := Any
+	if s.Background {
+		w.subshell(follow)
+	} else {
+		follow()
+	}
+	return out
+}
+
+func (w *walker) simple(s *syntax.Stmt, in stdin) string {
+	files, in := w.redirects(s.Redirs, in)
 	switch c := s.Cmd.(type) {
-	case nil:
+	case *syntax.CallExpr:
+		return w.call(c, files, in)
+	case *syntax.DeclClause:
+		w.declare(c, files)
+		return ""
+	}
+	w.visit(&Command{Args: []string{":"}, Redirects: files})
+	return Any // as in $(<file)
+}
+
+func (w *walker) compound(s *syntax.Stmt, in stdin) string {
+	files, in := w.redirects(s.Redirs, in)
+	out, dir := Any, w.dir()
+	switch c := s.Cmd.(type) {
 	case *syntax.BinaryCmd:
 		out = w.binary(c, in)
 	case *syntax.Block:
@@ -156,29 +185,17 @@ func (w *walker) stmt(s *syntax.Stmt, in stdin) string {
 	case *syntax.Subshell:
 		w.subshell(func() { out = w.stmts(c.Stmts, in) })
 	case *syntax.IfClause:
-		for ; c != nil; c = c.Else {
-			w.stmts(c.Cond, in)
-			w.maybe(func() { w.stmts(c.Then, in) })
-		}
+		w.ifClause(c, in)
 	case *syntax.WhileClause:
-		w.stmts(c.Cond, in)
-		w.maybe(func() { w.stmts(c.Do, in) })
+		w.while(c, in)
 	case *syntax.ForClause:
 		w.loop(c, in)
 	case *syntax.CaseClause:
-		w.value(c.Word)
-		for _, item := range c.Items {
-			w.fields(item.Patterns)
-			w.maybe(func() { w.stmts(item.Stmts, in) })
-		}
+		w.caseClause(c, in)
 	case *syntax.FuncDecl:
-		if c.Name != nil {
-			w.funcs[c.Name.Value] = c.Body
+		if out = ""; c.Name != nil {
+			w.funcs[c.Name.Value] = []*syntax.Stmt{c.Body}
 		}
-		out = ""
-	case *syntax.DeclClause:
-		w.declare(c)
-		out = ""
 	case *syntax.TimeClause:
 		if c.Stmt != nil {
 			out = w.stmt(c.Stmt, in)
@@ -191,122 +208,57 @@ func (w *walker) stmt(s *syntax.Stmt, in stdin) string {
 	default:
 		w.err = fmt.Errorf("can't follow a %T", c)
 	}
+	return w.redirected(files, dir, out)
+}
+
+// redirected visits the files that a compound command, begun in dir, has had open.
+func (w *walker) redirected(files []Redirect, dir, out string) string {
 	if len(files) > 0 {
-		w.visit(&Command{Redirects: files})
+		w.visit(&Command{Redirects: files, Dir: dir, Printed: out})
+	}
+	return unlessRedirected(files, out)
+}
+
+func unlessRedirected(files []Redirect, out string) string {
+	if slices.ContainsFunc(files, func(r Redirect) bool { return r.Stdout && !strings.HasPrefix(r.Path, "/dev/std") }) {
+		return ""
 	}
 	return out
 }
 
-func (w *walker) binary(c *syntax.BinaryCmd, in stdin) (out string) {
-	switch {
-	case c.Op == syntax.Pipe || c.Op == syntax.PipeAll:
-		w.subshell(func() { out = w.stmt(c.X, in) })
-		w.subshell(func() { out = w.stmt(c.Y, stdin{out, w.last}) })
-		return out
-	case c.Op == syntax.AndStmt && !isTest(c.X):
-		w.last = nil
-		out = w.stmt(c.X, in)
-		if cd := w.last; cd != nil && len(cd.Args) == 2 && cd.Args[0] == "cd" && cd.Args[1] != "-" {
-			w.dir = Join(cd.Dir, cd.Args[1]) // what follows runs only if that worked
-		}
-		return bounded(out + w.stmt(c.Y, in))
-	}
-	out = w.stmt(c.X, in)
-	w.maybe(func() {
-		if w.stmt(c.Y, in) != "" {
-			out = Any
-		}
-	})
-	return out
-}
-
-// isTest reports whether a statement exists to succeed or fail, unlike one that is expected to work.
-func isTest(s *syntax.Stmt) bool {
-	switch c := s.Cmd.(type) {
-	case *syntax.CallExpr:
-		return s.Negated || len(c.Args) > 0 && slices.Contains([]string{"test", "[", "false", "grep"}, c.Args[0].Lit())
-	case *syntax.BinaryCmd:
-		return isTest(c.Y)
-	}
-	return true
-}
-
-func (w *walker) loop(c *syntax.ForClause, in stdin) {
-	each, ok := c.Loop.(*syntax.WordIter)
-	if !ok {
-		w.substitutions(c.Loop)
-		w.maybe(func() { w.stmts(c.Do, in) })
-		return
-	}
-	items := w.fields(each.Items)
-	if !each.InPos.IsValid() && len(w.params) > 0 {
-		items = w.params[1:]
-	}
-	if len(items) == 0 || len(items) > maxTurns {
-		items = []string{Any}
-	}
-	for _, item := range items {
-		w.vars[each.Name.Value] = item
-		w.stmts(c.Do, in)
-	}
-}
-
-// subshell runs f, and forgets what it changed.
-func (w *walker) subshell(f func()) {
-	before := w.state
-	w.vars = maps.Clone(w.vars)
-	f()
-	w.state = before
-}
-
-// maybe runs a branch that may not be taken. What it changed is unknown afterwards.
-func (w *walker) maybe(f func()) {
-	before := w.state
-	w.vars = maps.Clone(w.vars)
-	f()
-	if w.dir != before.dir {
-		w.dir = Any
-	}
-	for name, value := range before.vars {
-		if now := w.vars[name]; now != value {
-			w.vars[name] = blur(value + now)
+func (w *walker) redirects(redirs []*syntax.Redirect, in stdin) ([]Redirect, stdin) {
+	var files []Redirect
+	for _, r := range redirs {
+		switch process, _ := r.Word.Parts[0].(*syntax.ProcSubst); {
+		case r.Op == syntax.Hdoc || r.Op == syntax.DashHdoc:
+			in = stdin{text: w.document(r)}
+		case r.Op == syntax.WordHdoc:
+			in = stdin{text: w.value(r.Word) + "\n"}
+		case r.Op == syntax.RdrIn && process != nil && len(r.Word.Parts) == 1:
+			w.subshell(func() { in = stdin{text: w.stmts(process.Stmts, stdin{})} })
+		default:
+			name := w.value(r.Word)
+			if (r.Op == syntax.DplIn || r.Op == syntax.DplOut) && isNumber(name) {
+				continue
+			}
+			file := Redirect{Path: name, Write: r.Op != syntax.RdrIn, Append: r.Op == syntax.AppOut || r.Op == syntax.AppAll}
+			file.Stdout = file.Write && r.Op != syntax.RdrInOut && (r.N == nil || r.N.Value == "1")
+			if !file.Write || r.Op == syntax.RdrInOut {
+				in = stdin{text: Any}
+			}
+			if r.Op == syntax.RdrInOut {
+				files = append(files, Redirect{Path: name})
+			}
+			files = append(files, file)
 		}
 	}
+	return files, in
 }
 
-// blur forgets a value, but not that the caller has a say in it.
-func blur(value string) string {
-	if Open(value) {
-		return Rest
-	}
-	return Any
-}
-
-func bounded(value string) string {
-	if len(value) > MaxText {
+// bounded charges for a value, and forgets one that is too long.
+func (w *walker) bounded(value string) string {
+	if len(value) > MaxText || !w.spend(len(value)/bytesPerStep/8) {
 		return blur(value)
 	}
 	return value
-}
-
-// Join resolves name against dir. What isn't known about either stays unknown.
-func Join(dir, name string) string {
-	if !path.IsAbs(name) && !strings.HasPrefix(name, Any) && !strings.HasPrefix(name, Rest) && !hasDrive(name) {
-		name = dir + "/" + name
-	}
-	if !Known(name) && strings.Contains(name, "..") {
-		return blur(name)
-	}
-	return path.Clean(name)
-}
-
-func hasDrive(name string) bool { return len(name) > 2 && name[1] == ':' && name[2] == '/' }
-
-// Parses reports whether text is well-formed.
-func Parses(text string) bool {
-	if _, plain := PlainWords(text); plain || len(text) > MaxText || nesting(text) > maxDepth {
-		return plain
-	}
-	_, err := syntax.NewParser().Parse(strings.NewReader(text), "")
-	return err == nil
 }

@@ -14,7 +14,7 @@ func init() { _ = flag.Set("rapid.seed", "1") }
 // follow returns each call of the program p that Walk finds, one a line, with its words in brackets.
 func follow(text string) (string, error) {
 	var calls strings.Builder
-	err := Walk(text, Scope{
+	_, err := Walk(text, Scope{
 		Dir:    "/",
 		Lookup: func(string) (string, bool) { return "", false },
 		IsDir:  func(dir string) bool { return dir != "/missing" },
@@ -57,10 +57,10 @@ func TestWalkAgreesWithBash(t *testing.T) {
 func TestWalkKnowsWhatItDoesNotKnow(t *testing.T) {
 	for text, want := range map[string]string{
 		`p $unset "$(date)"`:               "/ [$?][$?]\n",
-		`x=a; if q; then x=b; fi; p $x`:    "/ [$?]\n",
-		`x=a; [ -f f ] && x=b; p $x`:       "/ [$?]\n",
+		`x=a; if q; then x=b; fi; p $x`:    "/ [b]\n/ [a]\n",
+		`x=a; [ -f f ] && x=b; p $x`:       "/ [b]\n/ [a]\n",
 		`x=a; read x; p $x`:                "/ [$?]\n",
-		`q || cd /usr; p`:                  "$? []\n",
+		`q || cd /usr; p`:                  "/usr []\n/ []\n",
 		`x=a; : ${x:+b} ${x:-$(p hidden)}`: "/ [hidden]\n",
 		"cat <<'E'\n$(p data)\nE":          "",
 		"cat <<E\n$(p code)\nE":            "/ [code]\n",

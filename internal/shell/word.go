@@ -19,12 +19,16 @@ func (w *walker) fields(words []*syntax.Word) []string {
 			continue
 		}
 		env := w.substitutions(word)
+		if !w.spend(0) {
+			return []string{Any}
+		}
 		fields, err := expand.Fields(env.config(), word)
 		if text := strings.Join(fields, " "); err != nil || env.cut != "" && Known(text) {
 			fields = []string{text + blur(env.cut)}
 		}
+		w.spend(len(fields) / 8)
 		for _, field := range fields {
-			args = append(args, bounded(field))
+			args = append(args, w.bounded(field))
 		}
 	}
 	return args
@@ -72,13 +76,16 @@ func (e *environ) orAny(value string, err error) string {
 	if Known(value) {
 		value += e.cut
 	}
-	return bounded(value)
+	return e.w.bounded(value)
 }
 
 func (e *environ) config() *expand.Config {
 	return &expand.Config{
 		Env: e,
 		CmdSubst: func(out io.Writer, c *syntax.CmdSubst) error {
+			if !e.w.spend(len(e.printed[c]) / bytesPerStep) {
+				return errTooLong
+			}
 			_, err := io.WriteString(out, e.printed[c])
 			return err
 		},
@@ -93,9 +100,6 @@ func (w *walker) substitutions(node syntax.Node) *environ {
 		switch n := n.(type) {
 		case *syntax.CmdSubst:
 			w.subshell(func() { env.printed[n] = w.stmts(n.Stmts, stdin{}) })
-			if len(n.Stmts) == 1 && n.Stmts[0].Cmd == nil {
-				env.printed[n] = Any // $(<file)
-			}
 			return false
 		case *syntax.ProcSubst:
 			w.subshell(func() { w.stmts(n.Stmts, stdin{text: Any}) })
@@ -104,7 +108,7 @@ func (w *walker) substitutions(node syntax.Node) *environ {
 			if n.Param != nil && n.Exp != nil && n.Exp.Word != nil && strings.ContainsAny(n.Exp.Op.String(), "-=") {
 				env.optional[n.Param.Value] = true
 			}
-			if n.Param != nil && !n.Length && (n.Slice != nil || n.Index != nil) && !Known(w.peek(n.Param.Value)) {
+			if n.Param != nil && takesPart(n) && !Known(w.peek(n.Param.Value)) {
 				env.cut = blur(env.cut + w.peek(n.Param.Value))
 			}
 		}
@@ -114,6 +118,11 @@ func (w *walker) substitutions(node syntax.Node) *environ {
 		return true
 	})
 	return env
+}
+
+// takesPart reports whether an expansion may drop a part of its variable's value.
+func takesPart(p *syntax.ParamExp) bool {
+	return !p.Length && (p.Slice != nil || p.Index != nil || p.Repl != nil || p.Exp != nil && strings.ContainsAny(p.Exp.Op.String(), "#%"))
 }
 
 func isArithmetic(node syntax.Node) bool {
@@ -134,22 +143,31 @@ func (w *walker) chosen(node syntax.Node) (found bool) {
 			found = found || n.Param != nil && !n.Length && Open(w.peek(n.Param.Value))
 			return !n.Length
 		case *syntax.Lit:
-			found = found || Open(w.vars[n.Value])
+			found = found || syntax.ValidName(n.Value) && Open(w.peek(n.Value))
 		}
 		return true
 	})
 	return found
 }
 
-// peek returns what the text or its caller has put in a variable, without counting that as a use.
+// peek returns all of a variable's value, without counting that as a use.
 func (w *walker) peek(name string) string {
 	if name == "@" || name == "*" {
-		return strings.Join(w.params, " ")
+		return strings.Join(w.params(), " ")
 	}
 	if n, err := strconv.Atoi(name); err == nil {
 		return w.param(n)
 	}
-	return w.vars[name]
+	if v, ok := w.vars[name]; ok {
+		return strings.Join(v.list(), " ")
+	}
+	if name == "PWD" || name == "BASH_SOURCE" {
+		return w.lookup(name)
+	}
+	if value, ok := w.scope.Lookup(name); ok {
+		return value
+	}
+	return Any
 }
 
 // environ gives package expand the variables of one word.
@@ -162,34 +180,47 @@ type environ struct {
 
 func (e *environ) Get(name string) expand.Variable {
 	w := e.w
-	switch _, set := w.vars[name]; {
+	v, set := w.vars[name]
+	if set && !w.spend(len(v.list())/8+len(v.String())/bytesPerStep) {
+		return expand.Variable{Set: true, Kind: expand.String, Str: Any}
+	}
+	switch {
 	case name == "@" || name == "*":
-		return expand.Variable{Set: true, Kind: expand.Indexed, List: w.params[min(1, len(w.params)):]}
-	case name == "IFS" && !set:
-		return expand.Variable{}
-	case e.optional[name] && !set && w.lookup(name) == Any:
+		params := w.params()
+		return expand.Variable{Set: true, Kind: expand.Indexed, List: params[min(1, len(params)):]}
+	case set && len(v.list()) != 1:
+		return expand.Variable{Set: true, Kind: expand.Indexed, List: v.list()}
+	case name == "IFS" && !set, e.optional[name] && !set && !w.given(name) && w.lookup(name) == Any:
 		return expand.Variable{}
 	}
 	return expand.Variable{Set: true, Kind: expand.String, Str: w.lookup(name)}
 }
 
+// given reports whether name is one of the arguments that the text has been given.
+func (w *walker) given(name string) bool {
+	n, err := strconv.Atoi(name)
+	return err == nil && n < len(w.params())
+}
+
 func (e *environ) Set(name string, v expand.Variable) error {
-	e.w.vars[name] = v.String()
+	if syntax.ValidName(name) {
+		e.w.set(name, v.String())
+	}
 	return nil
 }
 
 func (e *environ) Each(func(string, expand.Variable) bool) {}
 
 func (w *walker) lookup(name string) string {
-	if value, ok := w.vars[name]; ok {
-		return value
+	if v, ok := w.vars[name]; ok {
+		return v.String()
 	}
 	if n, err := strconv.Atoi(name); err == nil {
 		return w.param(n)
 	}
 	switch name {
 	case "PWD":
-		return w.dir
+		return w.dir()
 	case "BASH_SOURCE":
 		return w.param(0)
 	case "$", "!", "?", "#", "RANDOM":
@@ -200,24 +231,4 @@ func (w *walker) lookup(name string) string {
 		return value
 	}
 	return Any
-}
-
-func (w *walker) param(n int) string {
-	for i, p := range w.params {
-		if i == n {
-			return p
-		}
-		if Open(p) {
-			return Rest
-		}
-	}
-	return Any
-}
-
-// Quote writes a word so that a shell reads it back whole. What isn't known stays unknown.
-func Quote(word string) string {
-	if word != "" && strings.TrimFunc(word, isPlain) == "" {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }

@@ -98,7 +98,7 @@ func command(text, dir string) effect.Call {
 	parts := []effect.Call{{Action: effect.Shell, Command: text, Content: shell.Any}}
 	if strings.Contains(text, "patch") {
 		// The labeller reports text that can't be followed.
-		_ = shell.Walk(text, shell.Scope{
+		_, _ = shell.Walk(text, shell.Scope{
 			Dir: dir, Input: shell.Any, Lookup: func(string) (string, bool) { return "", false }, IsDir: func(string) bool { return true },
 			Visit: func(cmd *shell.Command) string {
 				if len(cmd.Args) == 0 || strings.Replace(path.Base(cmd.Args[0]), "_", "", 1) != "applypatch" {

@@ -1,0 +1,152 @@
+package effect
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"countersign/internal/glob"
+	"countersign/internal/shell"
+)
+
+// manifest is a package.json.
+type manifest struct {
+	Name    string            `json:"name"`
+	Scripts map[string]string `json:"scripts"`
+}
+
+// nearest returns the first file with one of these names in the current folder, or else in the closest one above it.
+func (s site) nearest(names ...string) string {
+	for dir := s.dir; shell.Known(dir) && dir != path.Dir(dir); dir = path.Dir(dir) {
+		for _, name := range names {
+			if file := s.boundary.Real(dir + "/" + name); s.exists(file) {
+				return file
+			}
+		}
+	}
+	return s.resolve(names[0])
+}
+
+// packageScript labels a script in package.json, or in those of the packages that the command names.
+func (s site) packageScript(name string, args []string) {
+	if s.elsewhere != "" {
+		return
+	}
+	inv, file := s.inv, s.nearest("package.json")
+	if !shell.Known(file) || strings.Contains(name, shell.Any) {
+		s.add(Unresolved, "the package script "+shell.Show(name), "")
+		return
+	}
+	key, _ := json.Marshal(strings.ReplaceAll(name, shell.Rest, "probe"))
+	s.runs(s.resolve("package.json"), `{"name": "probe", "version": "1.0.0", "scripts": {`+string(key)+`: "{sh} #"}}`+"\n")
+	if args == nil && inv != nil && strings.HasPrefix(inv.entry().Operands, "text...") { // the script is the subcommand
+		if args = inv.operands; inv.open != "" {
+			args = append(slices.Clip(args), shell.Rest)
+		}
+	}
+	found, known := false, len(s.label.Examples)
+	for _, file := range s.members(file) {
+		found = s.manifestScript(file, name, args) || found
+	}
+	if inv != nil && inv.program == "npm" && inv.dashes < 0 {
+		s.reword(known, func(e *Example) { e.Fill = "-- " + e.Fill }) // or npm would take the options for its own
+	}
+	// yarn and pnpm run an installed program of that name if there is no such script.
+	if found || inv == nil || !slices.Contains(inv.operands, name) || !hasWord("yarn pnpm bun", inv.program) {
+		return
+	}
+	if _, names := builtin().find(name); names != nil {
+		s.run(s.cmd.Args[slices.Index(s.cmd.Args[1:], name)+1:])
+	} else if path.Ext(name) != "" {
+		s.runs(s.resolve(name), "")
+		s.judge(s.resolve(name), "js", args)
+	}
+}
+
+// members returns the manifests that a command works on. A filter that isn't a package's name or
+// folder may be any of them.
+func (s site) members(root string) []string {
+	if len(s.packages) == 0 {
+		return []string{root}
+	}
+	var all, named []string
+	s.runs(path.Dir(root)+"/**/package.json", "")
+	for _, pattern := range []string{"/*/package.json", "/*/*/package.json"} {
+		matches, _ := s.glob(path.Dir(root) + pattern)
+		for _, file := range matches {
+			if strings.Contains(file[len(path.Dir(root)):], "/node_modules/") {
+				continue
+			}
+			var m manifest
+			text, _ := s.content(file)
+			_ = json.Unmarshal([]byte(text), &m) // one with no name can still be named by its folder
+			if all = append(all, file); slices.ContainsFunc(s.packages, func(p string) bool { return p == m.Name || p == path.Base(m.Name) || s.resolve(p) == path.Dir(file) }) {
+				named = append(named, file)
+			}
+		}
+	}
+	if len(named) >= len(s.packages) && s.Live {
+		return named
+	}
+	return append(all, root)
+}
+
+// manifestScript labels the scripts of one manifest that fit name, with those that run before and
+// after them. It reports whether there are any.
+func (s site) manifestScript(file, name string, args []string) (found bool) {
+	if text, ok := readScript(file); ok && s.Live && s.written[file] == shell.Any {
+		s.written[file] = text // the call rewrites it, as to change a version
+	}
+	s.runs(file, "")
+	s.enter(file, name, func(text string) {
+		var m manifest
+		if err := json.Unmarshal([]byte(text), &m); err != nil && strings.Contains(text, shell.Any) {
+			s.add(Unresolved, "the content of "+file, "")
+		}
+		s := s
+		s.dir, s.inv, s.dry = path.Dir(file), nil, false
+		keys := []string{name}
+		if pattern := strings.ReplaceAll(name, shell.Rest, "*"); strings.Contains(pattern, "*") {
+			keys = slices.DeleteFunc(slices.Sorted(maps.Keys(m.Scripts)), func(key string) bool { return !glob.Word(pattern, key) })
+		}
+		for _, key := range keys {
+			for _, hook := range []string{"pre", "", "post"} {
+				script := cmp.Or(s.scripts[hook+key], m.Scripts[hook+key])
+				if script == "" {
+					continue
+				}
+				if hook == "" {
+					script, found = strings.TrimSpace(script+" "+shell.Line(args...)), true
+				}
+				s.shell(script, nil)
+				s.runs(s.dir+"/node_modules/.bin/*", "")
+			}
+		}
+	})
+	return found
+}
+
+// refineConcurrently knows that npm:NAME stands for a package script.
+func refineConcurrently(s site) bool {
+	for _, operand := range s.inv.operands {
+		if tool, name, ok := strings.Cut(operand, ":"); ok && hasWord("npm pnpm yarn bun", tool) {
+			s.packageScript(name, nil)
+		} else {
+			s.shellValue(operand)
+		}
+	}
+	return true
+}
+
+// refineSetScript notes a package script that a later command of the call may run.
+func refineSetScript(s site) bool {
+	for _, operand := range s.inv.operands {
+		if key, script, ok := strings.Cut(operand, "="); ok && strings.HasPrefix(key, "scripts.") {
+			s.scripts[key[len("scripts."):]] = script
+		}
+	}
+	return true
+}
