@@ -110,7 +110,7 @@ func TestStopOneRun(t *testing.T) {
 		w.awaitSleeping(1)
 		w.want(w.do("countersign stop run-unknown", ""), "No run called", "exit 1")
 		w.want(w.do("countersign stop --list", ""), w.sh("cat name"), "exec sleep 600", "echo second")
-		w.want(w.do("countersign stop --list --format json", ""), `{"runs":[{"name":"`+w.sh("cat name"), `"confined":`+strconv.FormatBool(strings.Contains(run, "--confine")))
+		w.want(w.do("countersign stop --list --format json", ""), `{"schema":1,"runs":[{"name":"`+w.sh("cat name"), `"confined":`+strconv.FormatBool(strings.Contains(run, "--confine")))
 		w.want(w.do("countersign stop $(cut -c1-10 name)", ""), "Stopped "+w.sh("cat name")+" in", "exit 0")
 		w.awaitSleeping(0)
 		w.want(w.do("countersign hook", w.hookInput("ls")), "exit 0")

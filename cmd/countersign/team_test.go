@@ -338,7 +338,7 @@ func TestTeamFromAScript(t *testing.T) {
 	admin.write("../link", "\xff\xfe"+strings.Join(strings.Split(run(admin, "add verifier host").Link+"\r\n", ""), "\x00")+"\x00") // as PowerShell saves it
 	update := strings.Repeat("0", 40) + " " + strings.Repeat("1", 40) + " refs/heads/"
 	admin.start("printf '%s\\n' '"+update+"work' '"+update+"stable' | countersign verify --link-file ../link --format json").
-		wantExit(1, `{"accepted":false,"signed":[],"unprotected":["refs/heads/work"],"rejected":"refs/heads/stable","why":"two people`)
+		wantExit(1, `{"schema":1,"accepted":false,"signed":[],"unprotected":["refs/heads/work"],"rejected":"refs/heads/stable","why":"two people`)
 
 	_, back, _ := strings.Cut(admin.start("countersign team leave").wantExit(0, "is revoked").stdout.String(), "again:")
 	admin.start("countersign team").wantExit(3, "nobody has joined")

@@ -32,7 +32,7 @@ func stopCommand() *cobra.Command {
 			g := openGate()
 			switch {
 			case list:
-				return f.print(runList{run.List(g)})
+				return f.print(runList{1, run.List(g)})
 			case supervise.Confined():
 				return run.StopFromInside()
 			}
@@ -49,7 +49,8 @@ func stopCommand() *cobra.Command {
 }
 
 type runList struct {
-	Runs []run.Running `json:"runs"`
+	Schema int           `json:"schema"`
+	Runs   []run.Running `json:"runs"`
 }
 
 func (l runList) String() (text string) {

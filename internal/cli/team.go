@@ -51,6 +51,7 @@ func signIn(ctx context.Context) (*team.Session, error) {
 
 // teamList is the keys on the roster that aren't revoked.
 type teamList struct {
+	Schema int       `json:"schema"`
 	Team   string    `json:"team"`
 	Server string    `json:"server"`
 	Keys   []teamKey `json:"keys"`
@@ -93,7 +94,7 @@ func showTeam(ctx context.Context, f format) error {
 	if err != nil {
 		return err
 	}
-	list := teamList{Team: s.Pin.Team, Server: s.Server}
+	list := teamList{Schema: 1, Team: s.Pin.Team, Server: s.Server}
 	for _, h := range s.Roster.Holdings {
 		kind := "SSH key"
 		switch {
@@ -130,6 +131,7 @@ func teamJoinCommand() *cobra.Command {
 
 // joined is a seat that was taken. Its key counts at once, unless it is Waiting.
 type joined struct {
+	Schema  int         `json:"schema"`
 	Person  string      `json:"person"`
 	Server  string      `json:"server"`
 	Waiting *waitingKey `json:"waiting,omitempty"`
@@ -172,7 +174,7 @@ func joinTeam(ctx context.Context, text, keyFile, name string, f format) error {
 	if err != nil {
 		return err
 	}
-	j := joined{Person: c.Person, Server: link.Server, founded: link.Team == ""}
+	j := joined{Schema: 1, Person: c.Person, Server: link.Server, founded: link.Team == ""}
 	if !j.founded && link.Token != "" {
 		j.Waiting = new(waitingKeyOf(c))
 	}

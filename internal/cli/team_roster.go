@@ -35,12 +35,16 @@ func completeKind(kinds ...string) cobra.CompletionFunc {
 }
 
 // issuedLink is printed alone, so that a shell can take it.
-type issuedLink team.Issued
+type issuedLink struct {
+	Schema int    `json:"schema"`
+	Link   string `json:"link"`
+}
 
 func (l issuedLink) String() string { return l.Link + "\n" }
 
 // signedChange is a change that is on the roster now.
 type signedChange struct {
+	Schema int             `json:"schema"`
 	Change approval.Change `json:"signed"`
 	Next   string          `json:"next,omitempty"`
 }
@@ -54,13 +58,13 @@ func signed(s *team.Session, c approval.Change) signedChange {
 	person, _ := s.Roster.Person(c.Person)
 	switch {
 	case c.Op == approval.AddMachine && !s.Roster.CanBeSeconded(c.Person):
-		return signedChange{c, "Every cosign call there is denied until the team has a second person: countersign team add person NAME"}
+		return signedChange{1, c, "Every cosign call there is denied until the team has a second person: countersign team add person NAME"}
 	case c.Op == approval.AddMachine:
-		return signedChange{c, "From now on, a cosign call there needs a second person."}
+		return signedChange{1, c, "From now on, a cosign call there needs a second person."}
 	case c.Op == approval.AddPerson && person.Sponsors != nil:
-		return signedChange{c, fmt.Sprintf("%s can second your calls once another member has confirmed this key too.", c.Person)}
+		return signedChange{1, c, fmt.Sprintf("%s can second your calls once another member has confirmed this key too.", c.Person)}
 	}
-	return signedChange{Change: c}
+	return signedChange{Schema: 1, Change: c}
 }
 
 func teamAddCommand() *cobra.Command {
@@ -106,7 +110,7 @@ func teamAddCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return f.print(issuedLink{safe.Line(link.String())})
+			return f.print(issuedLink{1, safe.Line(link.String())})
 		},
 	}
 	cmd.Flags().BoolVar(&admin, "admin", false, "invite the person as an administrator")
@@ -138,6 +142,7 @@ func waitingKeyOf(c approval.Change) waitingKey {
 }
 
 type waitingKeys struct {
+	Schema  int          `json:"schema"`
 	Waiting []waitingKey `json:"waiting"`
 }
 
@@ -172,7 +177,7 @@ func teamConfirmCommand() *cobra.Command {
 			if len(args) > 0 {
 				return confirmKey(cmd.Context(), s, proposals, args, admin, f)
 			}
-			list := waitingKeys{[]waitingKey{}}
+			list := waitingKeys{1, []waitingKey{}}
 			for _, c := range proposals {
 				list.Waiting = append(list.Waiting, waitingKeyOf(c))
 			}

@@ -55,6 +55,7 @@ func verifyCommand() *cobra.Command {
 
 // verified is what verify found. It lists nothing as signed if the push is rejected.
 type verified struct {
+	Schema      int           `json:"schema"`
 	Accepted    bool          `json:"accepted"`
 	Signed      []team.Signed `json:"signed"`
 	Unprotected []string      `json:"unprotected"`
@@ -78,7 +79,7 @@ func (v verification) run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	result := verified{Signed: []team.Signed{}, Unprotected: []string{}, inHook: len(args) == 0}
+	result := verified{Schema: 1, Signed: []team.Signed{}, Unprotected: []string{}, inHook: len(args) == 0}
 	if result.inHook {
 		err = v.hook(ctx, verifier, &result)
 	} else {

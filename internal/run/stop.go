@@ -50,6 +50,7 @@ func WholeName(g *gate.Gate, start string) string {
 
 // Halted is what a stop did.
 type Halted struct {
+	Schema    int      `json:"schema"`
 	Run       string   `json:"run,omitempty"` // empty for all
 	Ended     []string `json:"ended"`
 	Unreached []string `json:"unreached"`
@@ -62,7 +63,7 @@ type Halted struct {
 // Halt is the kill switch for a run, or for all if name is empty. It does all that it can, whichever part fails.
 func Halt(g *gate.Gate, name, by string) (Halted, error) {
 	began, unmarked := time.Now(), g.Stop(name)
-	h := Halted{Run: name, Ended: []string{}, Unreached: []string{}, Others: []string{}, Denied: unmarked == nil}
+	h := Halted{Schema: 1, Run: name, Ended: []string{}, Unreached: []string{}, Others: []string{}, Denied: unmarked == nil}
 	var mu sync.Mutex
 	var all sync.WaitGroup
 	for _, live := range supervise.List(g.Dir) {
