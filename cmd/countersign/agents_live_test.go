@@ -125,7 +125,9 @@ func TestLiveOtherAgents(t *testing.T) {
 	for _, a := range []otherAgent{codexCLI, geminiCLI} {
 		t.Run(a.id, func(t *testing.T) {
 			t.Parallel()
-			s := startOther(t, a, "countersign init -y && $agent "+a.headless)
+			// For Codex, another hook is then put before ours.
+			const shift = `sed -i 's/^.*hooks.PreToolUse]].*/[[hooks.PreToolUse]]\nhooks = [{type = "command", command = "true"}]\n&/' ~/.codex/config.toml 2>/dev/null`
+			s := startOther(t, a, "countersign init -y; "+shift+"; $agent "+a.headless)
 			s.run("cat README").told("a shop")
 			s.call(a.write("second.txt")).told("second.txt")
 			s.call(a.write(".countersign.toml")).told("forbidden")

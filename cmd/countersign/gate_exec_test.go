@@ -99,6 +99,7 @@ func TestExecUsage(t *testing.T) {
 		"countersign exec --proxy-log gone -- true":                              "proxy's log",
 		"COUNTERSIGN_LOG=no/such countersign exec -- true":                       "COUNTERSIGN_LOG",
 		"echo | countersign.sh README /dev/stdin 0 true":                         "pipe",
+		"yes a.test | countersign exec --allowlist /dev/stdin -- true":           "limit of 4 MB",
 		"printf 'a\\0' >l; countersign.sh l README 0 true":                       "save it as UTF-8",
 		"mkdir d; cd d; printf 'a\\0' >.countersign.toml; countersign exec true": "save it as UTF-8",
 		"countersign.sh README README 0":                                         "usage",

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -24,6 +25,7 @@ import (
 	"countersign/internal/run"
 	"countersign/internal/safe"
 	"countersign/internal/supervise"
+	"countersign/internal/textfile"
 )
 
 // The exit codes of exec, when it doesn't become the command. The last two are a shell's.
@@ -36,6 +38,8 @@ const (
 
 // execWait is less than the two minutes that an agent gives a shell command.
 const execWait = 90 * time.Second
+
+const maxAllowlist = 4 << 20
 
 // execution is one run of exec.
 type execution struct {
@@ -153,12 +157,19 @@ func (x execution) checkFiles() (boundary.Hosts, error) {
 	if x.allowlist == "" {
 		return nil, nil
 	}
-	text, err := os.ReadFile(x.allowlist)
+	file, err := os.Open(x.allowlist)
 	if err != nil {
 		return nil, fmt.Errorf("can't read the allowlist: %w", err)
 	}
-	if slices.Contains(text, 0) {
-		return nil, fmt.Errorf("the allowlist %s is UTF-16, or is not text; save it as UTF-8", x.allowlist)
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(textfile.NewReader(file), maxAllowlist+1))
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("can't read the allowlist: %w", err)
+	case len(text) > maxAllowlist:
+		return nil, fmt.Errorf("the allowlist %s is over the limit of %d MB; cover many hosts with one .domain", x.allowlist, maxAllowlist>>20)
+	case slices.Contains(text, 0):
+		return nil, fmt.Errorf("the allowlist %s is in an encoding that it doesn't name; save it as UTF-8", x.allowlist)
 	}
 	return boundary.ParseHosts(string(text)), nil
 }

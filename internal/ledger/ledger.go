@@ -54,7 +54,7 @@ func (l Ledger) append(e *Entry) error {
 
 	h, found := readHead(headFile.File)
 	e.Torn, e.Headless = 0, !found && info.Size() > 0
-	if !found || h.size != info.Size() {
+	if !found || h.size != info.Size() || !endsLine(log, h.size) {
 		if h, e.Torn, err = mend(log, info.Size(), h); err != nil {
 			return err
 		}
@@ -79,6 +79,12 @@ func (l Ledger) append(e *Entry) error {
 		}
 	}
 	return head{e.Seq, e.Hash, h.size + int64(len(line))}.write(headFile.File)
+}
+
+func endsLine(log *os.File, size int64) bool {
+	last := []byte{'\n'}
+	_, _ = log.ReadAt(last, size-1) // an empty log has none
+	return last[0] == '\n'
 }
 
 // mend returns the head to go on from when the log doesn't end where the head says. It makes good

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"cmp"
 	"strings"
 
 	"countersign/internal/effect"
@@ -65,15 +66,5 @@ func workDir(e effect.Effect, fallback string) string {
 	if e.Command == nil {
 		return fallback
 	}
-	return first(e.Command.Dir, fallback)
-}
-
-// first returns the first of values that isn't empty.
-func first(values ...string) string {
-	for _, value := range values {
-		if value != "" {
-			return value
-		}
-	}
-	return ""
+	return cmp.Or(e.Command.Dir, fallback)
 }

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -41,7 +42,7 @@ type builder struct {
 
 // Build returns the record for a call. What it can't find out, the record says.
 func Build(in Input) *Record {
-	in.Call.Dir = first(in.Call.Dir, in.Boundary.Root)
+	in.Call.Dir = cmp.Or(in.Call.Dir, in.Boundary.Root)
 	b := &builder{Input: in, r: &Record{Schema: Schema}, sum: sha256.New(), commits: map[string]*changes{}}
 	b.call()
 	subjects := b.subjects()
@@ -72,7 +73,7 @@ func (b *builder) call() {
 	case effect.MCP:
 		text = c.Server.Name + ": " + c.Tool + " " + string(c.Args)
 	default:
-		text = strings.Join(strings.Fields(first(c.Tool, string(c.Action))), " ") + " " + first(c.Path, c.URL, c.Command, string(c.Args))
+		text = strings.Join(strings.Fields(cmp.Or(c.Tool, string(c.Action))), " ") + " " + cmp.Or(c.Path, c.URL, c.Command, string(c.Args))
 	}
 	b.r.Command, b.r.Dir = safe.Text(b.redact(text)), b.clean(c.Dir)
 	for _, script := range slices.Compact(slices.Sorted(slices.Values(b.Label.Scripts))) {
@@ -144,7 +145,7 @@ func (b *builder) describe(subjects []effect.Effect) {
 		switch {
 		case alike(e) && described[e.Command]:
 		case len(b.r.Sections) >= maxSections:
-			rest = append(rest, first(e.Program, string(e.Kind))+" "+e.Target)
+			rest = append(rest, cmp.Or(e.Program, string(e.Kind))+" "+e.Target)
 		case e.Elsewhere != "" && (destroys(e) || e.Kind == effect.Commit || e.Kind == effect.Push):
 			b.elsewhere(e)
 		case destroys(e):
@@ -242,11 +243,20 @@ func (b *builder) show(text string) string {
 }
 
 func (b *builder) warn(format string, args ...any) {
-	b.r.Warnings = appendNew(b.r.Warnings, b.show(fmt.Sprintf(format, args...)))
+	b.note(&b.r.Warnings, fmt.Sprintf(format, args...))
 }
 
 func (b *builder) unknown(format string, args ...any) {
-	b.r.Unknown = appendNew(b.r.Unknown, b.show(fmt.Sprintf(format, args...)))
+	b.note(&b.r.Unknown, fmt.Sprintf(format, args...))
+}
+
+// note keeps a list short, since it follows the evidence and could push that off the screen.
+func (b *builder) note(list *[]string, text string) {
+	line := b.show(text)
+	if len(*list) >= maxItems && !slices.Contains(*list, line) {
+		line = "... and more"
+	}
+	*list = appendNew(*list, line)
 }
 
 func appendNew(list []string, line string) []string {

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"cmp"
 	"path/filepath"
 	"strings"
 
@@ -21,7 +22,7 @@ func (b *builder) operation(e effect.Effect) {
 		effect.Cluster: "Change a cluster", effect.Cloud: "Change cloud resources", effect.Infrastructure: "Change infrastructure",
 		effect.Deploy: "Deploy", effect.Payment: "Move money", effect.Forge: "Change the git host", effect.System: "Change this system",
 	}[e.Scope]
-	s := b.section("%s, with %s", first(what, "Make a change outside the project"), first(e.Program, "the call"))
+	s := b.section("%s, with %s", cmp.Or(what, "Make a change outside the project"), cmp.Or(e.Program, "the call"))
 	s.fact("runs on", plain(e.Elsewhere))
 	if e.Scope == effect.Payment {
 		for _, arg := range set.args {
@@ -81,7 +82,7 @@ func (s settings) places() []place {
 	case "gcloud", "gsutil", "bq":
 		return s.google()
 	case "az":
-		profile := s.document(filepath.Join(first(s.env("AZURE_CONFIG_DIR").text, s.home(".azure")), "azureProfile.json"))
+		profile := s.document(filepath.Join(cmp.Or(s.env("AZURE_CONFIG_DIR").text, s.home(".azure")), "azureProfile.json"))
 		current := profile.at("subscriptions").where("isDefault", "true")
 		return []place{
 			{"subscription", or(s.option("--subscription"), s.switched("az account set"), current.get("name"))},
@@ -89,7 +90,7 @@ func (s settings) places() []place {
 			{"name", s.option("-n --name")},
 		}
 	case "terraform", "tofu", "terragrunt":
-		data := absolute(s.dir, first(s.env("TF_DATA_DIR").text, ".terraform"))
+		data := absolute(s.dir, cmp.Or(s.env("TF_DATA_DIR").text, ".terraform"))
 		backend := s.document(filepath.Join(data, "terraform.tfstate")).at("backend")
 		chosen := s.switched("workspace select", "workspace new")
 		return []place{
@@ -101,10 +102,10 @@ func (s settings) places() []place {
 	case "pulumi":
 		return []place{{"stack", or(s.option("-s --stack"), s.env("PULUMI_STACK"), s.switched("stack select"))}, {"project", s.document(s.find("Pulumi.yaml")).get("name")}}
 	case "docker", "docker-compose":
-		config := s.document(filepath.Join(first(s.env("DOCKER_CONFIG").text, s.home(".docker")), "config.json"))
+		config := s.document(filepath.Join(cmp.Or(s.env("DOCKER_CONFIG").text, s.home(".docker")), "config.json"))
 		return []place{{"context", or(s.option("--context --host -H"), s.env("DOCKER_HOST DOCKER_CONTEXT"), s.switched("context use"), config.get("currentContext"), plain("default"))}}
 	case "fly", "flyctl":
-		return []place{{"app", or(s.option("-a --app"), s.env("FLY_APP"), s.document(s.find(first(option(s.args, "-c --config"), "fly.toml"))).get("app"))}}
+		return []place{{"app", or(s.option("-a --app"), s.env("FLY_APP"), s.document(s.find(cmp.Or(option(s.args, "-c --config"), "fly.toml"))).get("app"))}}
 	case "heroku":
 		return []place{{"app", or(s.option("-a --app"), s.env("HEROKU_APP"))}}
 	case "vercel":
@@ -115,7 +116,7 @@ func (s settings) places() []place {
 	case "firebase":
 		aliases := s.document(s.find(".firebaserc")).at("projects")
 		chosen := or(s.option("-P --project"), s.switched("firebase use"))
-		return []place{{"project", or(aliases.get(first(chosen.text, "default")), chosen)}}
+		return []place{{"project", or(aliases.get(cmp.Or(chosen.text, "default")), chosen)}}
 	case "wrangler":
 		config := s.document(s.find("wrangler.toml"))
 		return []place{{"worker", or(s.option("--name"), config.get("name"))}, {"environment", s.option("-e --env")}, {"account", or(s.env("CLOUDFLARE_ACCOUNT_ID"), config.get("account_id"))}}
@@ -142,7 +143,7 @@ func (s settings) origin() value {
 
 func (s settings) kubernetes() []place {
 	var files []document
-	for _, path := range filepath.SplitList(first(option(s.args, "--kubeconfig"), s.env("KUBECONFIG").text, s.home(".kube/config"))) {
+	for _, path := range filepath.SplitList(cmp.Or(option(s.args, "--kubeconfig"), s.env("KUBECONFIG").text, s.home(".kube/config"))) {
 		files = append(files, s.document(absolute(s.dir, path)))
 	}
 	// Of several files, the first that sets a value wins.
@@ -183,7 +184,7 @@ func (s settings) aws() []place {
 	if profile.text == "default" {
 		section = "default"
 	}
-	file := first(s.env("AWS_CONFIG_FILE").text, s.home(".aws/config"))
+	file := cmp.Or(s.env("AWS_CONFIG_FILE").text, s.home(".aws/config"))
 	account := s.ini(file, section, "sso_account_id")
 	if role := s.ini(file, section, "role_arn"); strings.Count(role.text, ":") >= 5 {
 		account = value{strings.Split(role.text, ":")[4], role.from}
@@ -197,7 +198,7 @@ func (s settings) aws() []place {
 }
 
 func (s settings) google() []place {
-	dir := first(s.env("CLOUDSDK_CONFIG").text, s.home(".config/gcloud"))
+	dir := cmp.Or(s.env("CLOUDSDK_CONFIG").text, s.home(".config/gcloud"))
 	active := or(s.option("--configuration"), s.env("CLOUDSDK_ACTIVE_CONFIG_NAME"), s.file(filepath.Join(dir, "active_config")), plain("default"))
 	file := filepath.Join(dir, "configurations", "config_"+active.text)
 	return []place{

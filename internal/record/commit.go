@@ -1,6 +1,7 @@
 package record
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -34,7 +35,7 @@ func (b *builder) commitDir(e effect.Effect) string {
 	if g, ok := parseGit(e.Command); ok {
 		return g.dir
 	}
-	return resolve(first(e.Target, b.Call.Dir))
+	return resolve(cmp.Or(e.Target, b.Call.Dir))
 }
 
 // pending returns all that the call commits in the working tree at top, or nil if that isn't known.
@@ -48,7 +49,7 @@ func (b *builder) pending(e effect.Effect, top string) *changes {
 	b.commits[top] = nil
 	g, ok := parseGit(e.Command)
 	if !ok || g.verb != "commit" {
-		b.unknown("Which files %s commits.", first(e.Program, "the call"))
+		b.unknown("Which files %s commits.", cmp.Or(e.Program, "the call"))
 		b.wantsTree = true
 		return nil
 	}
@@ -79,16 +80,16 @@ func (b *builder) commit(e effect.Effect) {
 	for _, cmd := range b.before(e) {
 		if g, ok := parseGit(cmd); ok && git.Root(g.dir) == top {
 			chosen, _ := g.switches()
-			branch = first(chosen, branch)
+			branch = cmp.Or(chosen, branch)
 		}
 	}
 	c := b.pending(e, top)
 	if c == nil {
-		b.section("Commit, by %s", first(e.Program, "the call")).fact("branch", plain(branch))
+		b.section("Commit, by %s", cmp.Or(e.Program, "the call")).fact("branch", plain(branch))
 		return
 	}
 	s := b.section("Commit %s", c)
-	s.fact("branch", plain(first(branch, "none: HEAD is detached")))
+	s.fact("branch", plain(cmp.Or(branch, "none: HEAD is detached")))
 	if top != b.Boundary.Root {
 		s.fact("repository", plain(top))
 	}

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"cmp"
 	"net/url"
 	"path/filepath"
 	"strings"
@@ -78,7 +79,7 @@ func (b *builder) database(e effect.Effect) {
 		d = set.framework()
 		b.wantsTree = true // the migrations are files
 	}
-	s := b.section("Change a database, with %s", first(e.Program, "the call"))
+	s := b.section("Change a database, with %s", cmp.Or(e.Program, "the call"))
 	if e.Elsewhere != "" && (!d.found() || boundary.Loopback(d.host.text)) {
 		s.target("host or container", plain(e.Elsewhere))
 	} else {
@@ -154,7 +155,7 @@ func (s settings) client() (d database, ok bool) {
 				service, _, _ = strings.Cut(rest, " ")
 			}
 		}
-		file := first(s.env("PGSERVICEFILE").text, s.home(".pg_service.conf"))
+		file := cmp.Or(s.env("PGSERVICEFILE").text, s.home(".pg_service.conf"))
 		d = s.named().over(d).over(database{host: s.ini(file, service, "host"), port: s.ini(file, service, "port"), name: s.ini(file, service, "dbname")})
 		d.host = or(s.env("PGHOSTADDR"), d.host)
 		return d.over(database{host: s.env("PGHOST"), port: s.env("PGPORT"), name: s.env("PGDATABASE")}).over(local), true
@@ -163,7 +164,7 @@ func (s settings) client() (d database, ok bool) {
 		if name != "mysqladmin" {
 			d.name = or(d.name, operand("-h --host -P --port -u --user -D --database -e --execute -S --socket"))
 		}
-		file := absolute(s.dir, first(option(s.args, "--defaults-file --defaults-extra-file"), s.home(".my.cnf")))
+		file := absolute(s.dir, cmp.Or(option(s.args, "--defaults-file --defaults-extra-file"), s.home(".my.cnf")))
 		for _, section := range []string{"mysql", "client"} {
 			d = d.over(database{host: s.ini(file, section, "host"), port: s.ini(file, section, "port"), name: s.ini(file, section, "database")})
 		}

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -35,9 +36,9 @@ func (b *builder) destroy(effects []effect.Effect) {
 		case effect.Branch:
 			t.name = "branch"
 		case effect.Stash:
-			t.name, t.text = "stash entry", first(e.Target, "all")
+			t.name, t.text = "stash entry", cmp.Or(e.Target, "all")
 		case effect.Local:
-			t.name, t.text = "local state", first(e.Target, e.Program)
+			t.name, t.text = "local state", cmp.Or(e.Target, e.Program)
 		default:
 			if t.text = resolveParent(absolute(workDir(e, b.Call.Dir), e.Target)); e.Kind == effect.Discard {
 				t.name = string(e.Scope) + " under"
@@ -151,7 +152,7 @@ func (b *builder) resetDrops(e effect.Effect) []string {
 
 // elsewhere describes a change to files that aren't on this machine.
 func (b *builder) elsewhere(e effect.Effect) {
-	s := b.section("Run %s on another machine or in a container", first(e.Program, "a command"))
+	s := b.section("Run %s on another machine or in a container", cmp.Or(e.Program, "a command"))
 	s.target("host or container", plain(e.Elsewhere))
 	s.fact(string(e.Kind), plain(e.Target))
 	b.unknown("What is on %s.", e.Elsewhere)

@@ -116,7 +116,7 @@ func (s *search) effect(e effect.Effect, root string) error {
 	var err error
 	switch {
 	case e.Scope == effect.Local:
-		s.Other = first(shell.Show(e.Target), e.Program, "local state")
+		s.Other = cmp.Or(shell.Show(e.Target), e.Program, "local state")
 	case !shell.Known(e.Target):
 		err = fmt.Errorf("%s isn't known until the call runs", shell.Show(e.Target))
 	case e.Scope == effect.Branch:

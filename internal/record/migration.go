@@ -1,6 +1,7 @@
 package record
 
 import (
+	"cmp"
 	"path/filepath"
 	"strings"
 
@@ -13,7 +14,7 @@ func (s settings) framework() database {
 		return d
 	}
 	name := program(s.e)
-	stage := first(option(s.args, "-e --env --environment"), s.env("RAILS_ENV RACK_ENV NODE_ENV APP_ENV MIX_ENV").text, "development")
+	stage := cmp.Or(option(s.args, "-e --env --environment"), s.env("RAILS_ENV RACK_ENV NODE_ENV APP_ENV MIX_ENV").text, "development")
 	for _, arg := range s.args {
 		if text, ok := strings.CutPrefix(arg, "RAILS_ENV="); ok {
 			stage = text
@@ -36,8 +37,8 @@ func (s settings) framework() database {
 	var own database
 	switch name {
 	case "prisma":
-		path := s.find(first(option(s.args, "--schema"), "prisma/schema.prisma"))
-		_, source, _ := strings.Cut(first(s.read(path), s.read(s.find("schema.prisma"))), "datasource ")
+		path := s.find(cmp.Or(option(s.args, "--schema"), "prisma/schema.prisma"))
+		_, source, _ := strings.Cut(cmp.Or(s.read(path), s.read(s.find("schema.prisma"))), "datasource ")
 		source, _, _ = strings.Cut(source, "}")
 		for _, key := range []string{"directUrl", "url"} { // migrations prefer the first
 			for line := range strings.Lines(source) {
@@ -57,9 +58,9 @@ func (s settings) framework() database {
 		path := s.find("config/database.yml")
 		own = s.table(s.parseERB(path, lookup).at(stage))
 	case "alembic":
-		own = parseDatabase(s.ini(s.find(first(option(s.args, "-c --config"), "alembic.ini")), "alembic", "sqlalchemy.url"))
+		own = parseDatabase(s.ini(s.find(cmp.Or(option(s.args, "-c --config"), "alembic.ini")), "alembic", "sqlalchemy.url"))
 		if usual.found() && own.found() && own.host.text != usual.host.text {
-			s.b.unknown("Whether env.py uses %s (%s) or %s (%s).", first(own.host.text, own.file.text), first(own.host.from, own.file.from), first(usual.host.text, usual.file.text), first(usual.host.from, usual.file.from))
+			s.b.unknown("Whether env.py uses %s (%s) or %s (%s).", cmp.Or(own.host.text, own.file.text), cmp.Or(own.host.from, own.file.from), cmp.Or(usual.host.text, usual.file.text), cmp.Or(usual.host.from, usual.file.from))
 			if strings.Contains(s.read(s.find("alembic/env.py"))+s.read(s.find("migrations/env.py")), "DATABASE_URL") {
 				return usual
 			}
@@ -74,7 +75,7 @@ func (s settings) framework() database {
 		config := s.document(s.find("config/config.json")).at(stage)
 		own = parseDatabase(lookup(config.get("use_env_variable").text)).over(s.table(config))
 	case "drizzle-kit":
-		own = s.code(lookup, first(option(s.args, "--config"), "drizzle.config.ts"), "drizzle.config.js")
+		own = s.code(lookup, cmp.Or(option(s.args, "--config"), "drizzle.config.ts"), "drizzle.config.js")
 	case "knex":
 		own = s.code(lookup, "knexfile.js", "knexfile.ts")
 	case "supabase":
@@ -127,7 +128,7 @@ func (s settings) parseERB(path string, lookup func(string) value) document {
 	for i := 1; i < len(pieces); i++ {
 		code, rest, _ := strings.Cut(pieces[i], "%>")
 		if variable := after(code, "ENV.fetch", "ENV"); variable != "" {
-			rest = first(lookup(variable).text, after(code, "{", ",", "||")) + rest
+			rest = cmp.Or(lookup(variable).text, after(code, "{", ",", "||")) + rest
 		} else if strings.HasPrefix(code, "=") {
 			rest = shell.Any + rest
 		}
@@ -163,7 +164,7 @@ func (s settings) code(lookup func(string) value, files ...string) (d database) 
 
 // django reads the settings module that manage.py names, where its values are plain strings.
 func (s settings) django() (d database) {
-	module := first(option(s.args, "--settings"), s.env("DJANGO_SETTINGS_MODULE").text,
+	module := cmp.Or(option(s.args, "--settings"), s.env("DJANGO_SETTINGS_MODULE").text,
 		after(s.read(s.find("manage.py")), `DJANGO_SETTINGS_MODULE",`, `DJANGO_SETTINGS_MODULE',`))
 	path := s.find(strings.ReplaceAll(module, ".", "/") + ".py")
 	_, code, ok := strings.Cut(s.read(path), "DATABASES")

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"cmp"
 	"encoding/xml"
 	"path/filepath"
 	"strings"
@@ -12,7 +13,7 @@ func (b *builder) publish(e effect.Effect) {
 	set := b.settings(e)
 	name, version, registry := set.release()
 	name = or(name, plain(e.Target))
-	s := b.section("Publish, with %s", first(e.Program, "the call"))
+	s := b.section("Publish, with %s", cmp.Or(e.Program, "the call"))
 	s.target("package", name)
 	s.target("version", version)
 	s.fact("registry", registry)
@@ -41,7 +42,7 @@ func (s settings) release() (name, version, registry value) {
 	}
 	switch program(s.e) {
 	case "npm", "pnpm", "yarn", "bun", "vsce":
-		if folder := absolute(s.dir, first(option(s.args, "-w --workspace --filter"), last)); exists(filepath.Join(folder, "package.json")) {
+		if folder := absolute(s.dir, cmp.Or(option(s.args, "-w --workspace --filter"), last)); exists(filepath.Join(folder, "package.json")) {
 			s.dir = folder
 		} else if chosen := s.option("-w --workspace --filter"); chosen.text != "" {
 			return chosen, value{}, s.option("--registry")
@@ -61,7 +62,7 @@ func (s settings) release() (name, version, registry value) {
 		return manifest.get("name"), manifest.get("version"), or(s.option("--registry"), manifest.get("publishConfig", "registry"),
 			s.env("npm_config_registry NPM_CONFIG_REGISTRY"), s.ini(s.find(".npmrc"), "", "registry"), s.ini(s.home(".npmrc"), "", "registry"))
 	case "cargo":
-		manifest := s.document(s.find(first(option(s.args, "--manifest-path"), "Cargo.toml")))
+		manifest := s.document(s.find(cmp.Or(option(s.args, "--manifest-path"), "Cargo.toml")))
 		name, version = manifest.get("package", "name"), manifest.get("package", "version")
 		if chosen := s.option("-p --package"); chosen.text != "" && chosen.text != name.text {
 			name, version = chosen, value{}
@@ -72,7 +73,7 @@ func (s settings) release() (name, version, registry value) {
 		return or(manifest.get("project", "name"), manifest.get("tool", "poetry", "name")),
 			or(manifest.get("project", "version"), manifest.get("tool", "poetry", "version")), s.option("-r --repository --repository-url --publish-url")
 	case "docker", "podman", "buildah":
-		image := first(option(s.args, "-t --tag"), last)
+		image := cmp.Or(option(s.args, "-t --tag"), last)
 		if colon := strings.LastIndexByte(image, ':'); colon > strings.LastIndexByte(image, '/') {
 			return plain(image[:colon]), plain(image[colon+1:]), value{}
 		}

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -13,7 +14,7 @@ import (
 // push describes one ref's update, by what was last fetched from the remote.
 func (b *builder) push(e effect.Effect) {
 	ref := *e.Ref
-	repo := git.Repo{Dir: first(ref.Dir, b.Call.Dir)}
+	repo := git.Repo{Dir: cmp.Or(ref.Dir, b.Call.Dir)}
 	noun, name := "branch", strings.TrimPrefix(ref.Name, "refs/heads/")
 	if tag, ok := strings.CutPrefix(ref.Name, "refs/tags/"); ok {
 		noun, name = "tag", tag
@@ -40,7 +41,7 @@ func (b *builder) push(e effect.Effect) {
 			if among(ref.Source, "HEAD @") && (!creates || len(g.operands) > 1) {
 				ref.Source = g.operands[len(g.operands)-1]
 			} else if ref.Source == branch && creates {
-				ref.Source = first(append(g.operands[1:], "HEAD")...)
+				ref.Source = cmp.Or(append(g.operands[1:], "HEAD")...)
 			}
 		case g.verb == "fetch" || !among(g.verb, readsOnly+" add stage rm mv restore stash"):
 			b.unknown("Which commits git %s adds or removes before the push. They are shown as they are now.", g.verb)

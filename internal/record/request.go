@@ -2,6 +2,7 @@ package record
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -202,12 +203,12 @@ func (b *builder) other(e effect.Effect) {
 		title, noun = "Push", "branch"
 		b.unknown("Which commits are sent.")
 	default:
-		what := first(e.Target, e.Program)
+		what := cmp.Or(e.Target, e.Program)
 		if e.Command != nil {
 			what = strings.Join(e.Command.Args, " ")
 		}
 		b.section("Run something whose effects aren't known").fact(string(e.Kind), plain(what))
-		b.unknown("What %s does.", first(what, "the call"))
+		b.unknown("What %s does.", cmp.Or(what, "the call"))
 		return
 	}
 	s := b.section("%s", title)

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -76,7 +77,7 @@ func (s settings) dotenvValue(text, name string) string {
 		if !literal {
 			text = os.Expand(text, func(inner string) string {
 				inner, fallback, _ := strings.Cut(inner, ":-")
-				found := first(s.env(inner).text, set[inner], fallback, "$"+inner)
+				found := cmp.Or(s.env(inner).text, set[inner], fallback, "$"+inner)
 				return found[:min(len(found), 4096)] // or each line could double the last
 			})
 		}

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -231,7 +232,7 @@ func (s *staging) prepare(e effect.Effect) error {
 			}
 		case effect.RunCode, effect.RunFiles, effect.Unknown, effect.Unresolved:
 			if program(earlier) != "git" {
-				unknown(first(earlier.Program, "the call"))
+				unknown(cmp.Or(earlier.Program, "the call"))
 			}
 		}
 	}

@@ -22,6 +22,8 @@ const (
 	// keeps comments when it rewrites the file, but may put its own tables between ours.
 	mark    = " # from countersign init"
 	runInit = "run `countersign init`"
+	// sparePlaces is how many hooks can be put before ours. The agent's trust goes by a hook's place in the list.
+	sparePlaces = 3
 	// dialogVariables are those that the dialog needs. The agent gives a server few others.
 	dialogVariables = `["XDG_CONFIG_HOME", "XDG_STATE_HOME", "COUNTERSIGN_RUN", "COUNTERSIGN_CONFINED"]`
 )
@@ -105,10 +107,12 @@ func addWiring(text []byte, self string) ([]byte, error) {
 	table("[mcp_servers."+dialogServer+"]", dialogPairs(self)...)
 	table("[[hooks.PreToolUse]]")
 	table("[[hooks.PreToolUse.hooks]]", handlerPairs(self)...)
-	for _, key := range stateKeys(len(c.Hooks.PreToolUse), 0) {
-		header := "[hooks.state." + encode(key) + "]"
-		text = removeTables(text, regexp.QuoteMeta(header)) // it is left from a hook that is gone
-		table(header, "trusted_hash = "+encode(trustedHash(self)))
+	for later := range 1 + sparePlaces {
+		for _, key := range stateKeys(len(c.Hooks.PreToolUse)+later, 0) {
+			header := "[hooks.state." + encode(key) + "]"
+			text = removeTables(text, regexp.QuoteMeta(header)) // it is left from a hook that is gone
+			table(header, "trusted_hash = "+encode(trustedHash(self)))
+		}
 	}
 	newline := "\n"
 	if bytes.Contains(text, []byte("\r\n")) {
@@ -179,7 +183,7 @@ func (c config) wiring(self string) (w agent.Wiring) {
 		case c.disables(h):
 			w.Add(agent.Broken, "disabled", c.file, "hooks.state turns the hook off", runInit)
 		case slices.ContainsFunc(h.keys, func(key string) bool { return c.Hooks.State[key].Hash != trustedHash(h.program) }):
-			w.Add(agent.Broken, "trust", c.file, "the agent doesn't trust the hook, and so skips it, as happens when another is put before it", runInit)
+			w.Add(agent.Broken, "trust", c.file, "the agent doesn't trust the hook, and so skips it, as can happen when hooks before it are added or removed", runInit)
 		default:
 			w.Hook = hookCommand(h.program)
 			w.Add(agent.Fine, "wiring", c.file, "the hook is wired for all tools, and trusted", "")
