@@ -420,3 +420,28 @@ func TestReadingTheGatesStateIsHeld(t *testing.T) {
 	m.feed("countersign hook", m.payload(2, `"tool_name":"Grep","tool_input":{"pattern":"branch","path":"{HOME}/.local/state"}`)).wantExit(2)
 	m.hook("countersign log && countersign stats").wantPassed()
 }
+
+func TestDeletingWhatTheRunMade(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t)
+	m.configure(`wait = "1ms"`)
+	m.write("draft.md", "mine\n")
+	m.write("notes.md", "mine\n")
+	for _, command := range []string{
+		"echo 1 > debug.js", "echo 2 >> debug.js", "rm debug.js", "mkdir try && cp README try/a && touch try/b", "rm -r try",
+		"echo 3 >> draft.md", "touch edited moved", "mv notes.md moved", "mkdir mixed && touch mixed/a",
+	} {
+		m.hook(command).wantPassed()
+		m.sh(command)
+	}
+	m.write("mixed/mine", "mine\n")
+	later := time.Now().Add(2 * time.Minute)
+	if err := os.Chtimes(m.project+"/edited", later, later); err != nil {
+		t.Fatal(err)
+	}
+	for _, command := range []string{"rm draft.md", "rm edited", "rm moved", "rm -r mixed", "mv draft.md mixed/a && rm mixed/a"} {
+		m.hook(command).wantDenied("nobody answered")
+	}
+	m.feed("countersign hook", m.payload(2, `"tool_name":"Bash","tool_input":{"command":"rm mixed/a"}`)).wantDenied("nobody answered")
+	m.hook("rm mixed/a").wantPassed()
+}

@@ -121,6 +121,7 @@ func (g *Gate) admit(c *Call, e ledger.Entry, learned Memory) Decision {
 	if err := g.learn(c, learned, e.Call); err != nil {
 		return g.fail(c, e, err)
 	}
+	g.noteMade(c)
 	d := g.decide(e)
 	if c.Watch && d.Err != nil {
 		d.Outcome = ledger.Watched
@@ -155,7 +156,7 @@ func (g *Gate) judge(c *Call, s Scene) (run, Judgement, error) {
 	if err != nil {
 		return r, Judgement{}, err
 	}
-	j := Judge(s.Label, s.Boundary, s.Tiers, r.Memory)
+	j := Judge(g.lessOwnFiles(c, s), s.Boundary, s.Tiers, r.Memory)
 	j.Tier = max(j.Tier, c.Floor)
 	return r, j, nil
 }
