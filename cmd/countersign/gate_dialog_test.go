@@ -96,3 +96,8 @@ func TestDialogGivesWayToReview(t *testing.T) {
 	d.expect(`"notifications/cancelled","params":{"requestId":3}`)
 	p.wantDenied("declined")
 }
+
+func TestDialogRefusesAHugeMessage(t *testing.T) {
+	t.Parallel()
+	newMachine(t).start("head -c 2000000 /dev/zero | countersign dialog").wantExit(3, "over 1 MB")
+}

@@ -94,6 +94,7 @@ func TestDrillReleasesNothing(t *testing.T) {
 
 	m.sh("countersign drill off")
 	m.terminal("countersign drill now").answer("no").wantExit(0, "2 of 3 caught")
+	m.start("countersign drill --format json").wantExit(0, `"every":0,"shown":3,"caught":2`)
 	m.wantLedger(ledger.Missed, ledger.Refused, ledger.Caught, ledger.Approved, ledger.Caught)
 	if note := m.entries()[0].Note; note != "" {
 		t.Errorf("the first drill was meant to be approved with %q, but %s", answer, note)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -31,18 +32,20 @@ func openDesk(agent int) gate.Desk {
 
 func drillCommand() *cobra.Command {
 	var every int
+	var output format
 	cmd := &cobra.Command{
 		Use:     "drill",
 		Short:   "Mix made-up dangerous requests in with real ones, and see how many you catch",
 		Example: examples("countersign drill    # are drills on?", "countersign drill on"),
 		Args:    cobra.NoArgs,
-		RunE:    func(*cobra.Command, []string) error { return drillStatus() },
+		RunE:    func(*cobra.Command, []string) error { return drillStatus(output) },
 	}
+	output.addTo(cmd)
 	set := func(every int) error {
 		if err := openDesk(0).SetDrills(every); err != nil {
 			return err
 		}
-		return drillStatus()
+		return drillStatus(output)
 	}
 	on := &cobra.Command{Use: "on", Short: "Turn drills on", Example: examples("countersign drill on --every 20"), Args: cobra.NoArgs}
 	on.RunE = func(*cobra.Command, []string) error {
@@ -58,21 +61,28 @@ func drillCommand() *cobra.Command {
 	return cmd
 }
 
-func drillStatus() error {
+// drillReport is what drill prints.
+type drillReport struct {
+	Schema int `json:"schema"`
+	Every  int `json:"every"` // 0 if drills are off
+	stats.Drills
+}
+
+func (r drillReport) String() string {
+	text := "Drills are off. `countersign drill on` starts them.\n"
+	if r.Every > 0 {
+		text = fmt.Sprintf("Drills are on: about one to every %d held calls.\n", r.Every)
+	}
+	return text + fmt.Sprintf("So far: %s.\n", r.Drills)
+}
+
+func drillStatus(output format) error {
 	every, err := openDesk(0).DrillEvery()
-	if err != nil {
+	score, unread := drillScore()
+	if err = cmp.Or(err, unread); err != nil {
 		return err
 	}
-	if every == 0 {
-		fmt.Println("Drills are off. `countersign drill on` starts them.")
-	} else {
-		fmt.Printf("Drills are on: about one to every %d held calls.\n", every)
-	}
-	score, err := drillScore()
-	if err == nil {
-		fmt.Printf("So far: %s.\n", score)
-	}
-	return err
+	return output.print(drillReport{1, every, score})
 }
 
 func drillScore() (stats.Drills, error) {

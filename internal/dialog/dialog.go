@@ -65,7 +65,9 @@ func (d *dialog) serve(in io.Reader) error {
 		var err error
 		select {
 		case line, ok := <-lines:
-			if !ok {
+			if !ok && errors.Is(scanner.Err(), bufio.ErrTooLong) {
+				return errors.New("the agent sent a message of over 1 MB; held calls now wait for `countersign review`")
+			} else if !ok {
 				return scanner.Err()
 			}
 			err = d.receive(line)

@@ -1,17 +1,19 @@
 package gate
 
 import (
-	"os"
 	"regexp"
 	"slices"
 	"time"
 
 	"countersign/internal/effect"
 	"countersign/internal/ledger"
+	"countersign/internal/textfile"
 )
 
 // Exec is the Source of a call that exec is about to become.
 const Exec = "exec"
+
+const maxScript = 1 << 20
 
 // clearance carries an approval from the hook to an exec inside the approved call, so that the
 // person isn't asked twice. The two see different text, so it is matched by effects.
@@ -40,7 +42,7 @@ func (h *Held) leaveClearance(approval ledger.Entry, hosts []string) error {
 func (h *Held) mayRunExec() bool {
 	runsExec := regexp.MustCompile(`countersign(\.sh['"]?\s|['"]?\s+exec\s)`)
 	return runsExec.MatchString(h.call.Command) || slices.ContainsFunc(h.call.Scene.Label.Scripts, func(path string) bool {
-		text, _ := os.ReadFile(path) // one that can't be read only means a second question
+		text, _ := textfile.ReadBytes(path, maxScript) // one that can't be read only means a second question
 		return runsExec.Match(text)
 	})
 }

@@ -1,13 +1,11 @@
 package gate
 
 import (
-	"crypto/rand"
 	"fmt"
 	random "math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"countersign/internal/effect"
@@ -116,12 +114,8 @@ func (d Desk) stage(s *drills, like *Request) (err error) {
 		team, _ := d.Team() // the next real cosign reports a damaged seat
 		e.Alone = e.Alone && team == nil
 	}
-	e.Request, e.Time = strings.ToLower(rand.Text()[:12]), like.Time
-	var text strings.Builder
-	if err := evidence.Render(&text); err != nil {
-		return err
-	}
-	s.Ahead, s.Record, s.Diff = like.Request, text.String()+"\n"+cost(e), evidence.Diff
+	e.Request, e.Time = newRequest(), like.Time
+	s.Ahead, s.Record, s.Diff = like.Request, page(evidence, e), evidence.Diff
 	s.Open = &Request{
 		Entry: e, Brief: evidence.Summary(), Challenge: NewChallenge(evidence.Questions),
 		Agent: like.Agent, Width: like.Width, Expires: time.Now().Add(drillLife),

@@ -89,12 +89,8 @@ func (g *Gate) Examine(c *Call) (Decision, *Held) {
 			return g.fail(c, e, err), nil
 		}
 	}
-	e.Request, e.Digest, e.Alone = strings.ToLower(rand.Text()[:12]), h.Record.Digest(), j.Tier == Cosign && h.team == nil
-	var text strings.Builder
-	if err := h.Record.Render(&text); err != nil {
-		return g.fail(c, e, err), nil
-	}
-	e.Record = text.String() + "\n" + cost(e)
+	e.Request, e.Digest, e.Alone = newRequest(), h.Record.Digest(), j.Tier == Cosign && h.team == nil
+	e.Record = page(h.Record, e)
 	if c.Watch {
 		e.Outcome, e.Alone, j.Learned.Signed, j.Learned.Opened = ledger.Watched, false, nil, nil
 		return g.admit(c, e, j.Learned), nil
@@ -190,9 +186,13 @@ func why(reasons []Reason) string {
 	return strings.Join(names, ", ")
 }
 
-// cost is the record's last line.
-func cost(e ledger.Entry) string {
-	line := "Tier: " + e.Tier
+func newRequest() string { return strings.ToLower(rand.Text()[:12]) }
+
+// page is what a signer reads: the record, and then what the call costs.
+func page(r *record.Record, e ledger.Entry) string {
+	var text strings.Builder
+	_ = r.Render(&text) // which can't fail
+	line := "\nTier: " + e.Tier
 	if e.Why != "" {
 		line += " (" + e.Why + ")"
 	}
@@ -201,5 +201,5 @@ func cost(e ledger.Entry) string {
 	} else if e.Tier == Cosign.String() {
 		line += ", so a second person signs after you"
 	}
-	return line + "\n"
+	return text.String() + line + "\n"
 }

@@ -148,6 +148,7 @@ func (c *changes) addFile(path, source string) {
 	}
 	if err != nil || info.Size() > maxNewFile || c.b.hashed > maxHashed {
 		c.b.bindFile(full)
+		c.b.unknown("What is in %s, which is too large or can't be read: its lines are neither counted nor searched for secrets.", path)
 		c.addText(path, "").files[path].note = "new, not shown"
 		return
 	}

@@ -126,3 +126,38 @@ func TestLongDiffIsBounded(t *testing.T) {
 		t.Errorf("%d bytes of diff, %d lines", len(r.Diff), r.Lines)
 	}
 }
+
+func TestARecordSaysWhatItLeavesOut(t *testing.T) {
+	p := newProject(t, fmt.Sprintf("git init -q; seq 300000 >large; truncate -s %d ../huge", maxHashed+1))
+	numbered := func(format string, n int) (text string) {
+		for i := range n {
+			text += fmt.Sprintf(format, i)
+		}
+		return text
+	}
+	hosts := p.input("true")
+	for i := range maxHosts + 1 {
+		hosts.Traffic.Hosts = append(hosts.Traffic.Hosts, meter.Host{Name: fmt.Sprintf("h%d.test", i), Reached: 1})
+	}
+	for want, in := range map[string]Input{
+		"neither counted nor searched": p.input("git add -A && git commit -m x"),
+		"And 1 more effect":            p.input(numbered("curl https://h%d.test; ", maxSections+1)),
+		"... and 1 more":               p.input("curl https://a.test" + numbered(" -T f%d", maxItems+1)),
+		"... and more":                 p.input(numbered("echo >f%d; ", maxItems+1) + "git commit -am x"),
+		"leaves out 1 more host":       hosts,
+		"after the first 60":           p.call(effect.Call{Action: effect.MCP, Server: effect.Server{Name: "stripe"}, Tool: "create_refund", Args: []byte(`{"a":[` + numbered("%d,", 61) + "0]}")}),
+		"Only the first 16 MB":         p.call(effect.Call{Action: effect.Shell, Command: "git -C ../big commit -m x"}),
+	} {
+		if strings.Contains(want, "16 MB") {
+			p.sh(fmt.Sprintf("git init -q ../big; cd ../big; yes '%s' | head -c %d >a; git add a", strings.Repeat(" ", 999), maxScanned+2000))
+		}
+		if _, text := p.build(in); !strings.Contains(text, want) {
+			t.Errorf("want %q in\n%.3000s", want, text)
+		}
+	}
+	// Past maxHashed, a file's size and time stand for its content.
+	before := Build(p.input("rm ../huge")).Digest()
+	if p.sh("touch -t 200101010000 ../huge"); Build(p.input("rm ../huge")).Digest() == before {
+		t.Error("a change to a huge file leaves the digest as it was")
+	}
+}
