@@ -35,6 +35,9 @@ type Decision struct {
 	// Barred means that an ask or deny rule, or a protected path, stopped the call, so that no
 	// further allow rule would let it run. A call that merely matches no allow rule is not barred.
 	Barred bool
+	// RunsInTerminal means that Outcome holds only under an app that hosts the agent, and that the
+	// agent's own terminal runs the call unasked. Such a call is neither a witness nor barred.
+	RunsInTerminal bool
 	// Confined means that the call runs inside the agent's sandbox.
 	Confined bool
 }

@@ -1,8 +1,10 @@
 package claude
 
 import (
+	"cmp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"countersign/internal/shell"
 )
@@ -10,6 +12,12 @@ import (
 // shell decides a command for the Bash or Monitor tool. With leave, it asks to run outside the sandbox.
 func (j judge) shell(tool, text string, leave bool) ruling {
 	s := parseScript(text, j.home)
+	if s.opaque == "" { // the agent overlooks a cd to where it already is
+		s.commands = slices.DeleteFunc(s.commands, func(c simpleCommand) bool {
+			dir, moves := strings.CutPrefix(c.text, "cd ")
+			return moves && dir == j.cwd && len(c.env) == 0
+		})
+	}
 	leave = leave && j.sandbox.on && j.sandbox.leavable
 	confined := j.sandbox.on && !leave && !j.sandbox.excludes(s)
 	r := j.script(tool, s, confined, leave)
@@ -18,42 +26,58 @@ func (j judge) shell(tool, text string, leave bool) ruling {
 }
 
 func (j judge) script(tool string, s *script, confined, leave bool) ruling {
-	held := j.held(func(set *ruleSet) *rule { return set.forScript(s) })
 	paths := firmer(j.criticalRemoval(s, 0), j.scriptPaths(s))
-	switch r := firmer(held, paths); {
+	switch r := firmer(j.heldScript(s), paths); {
 	case r.stand >= personal:
 		return r
 	case confined && j.sandbox.autoAllow && !j.classify && j.mode != modePlan && suitsSandbox(s):
 		return builtIn(bySandbox)
-	case r.stand == sensitive:
+	case r.stand >= sensitive:
 		return r
 	}
-	if r := j.wholeTool(tool); r.stand == allowed && !leave {
-		return r
+	r := paths
+	if r.stand == allowed {
+		r = j.byCommands(s, paths, leave)
 	}
-	if paths.stand != allowed {
-		return paths
+	if (r.stand == allowed || r.hosted) && s.background { // oddly, a job that no rule allows is left to a rule for the whole tool
+		return ruling{stand: sensitive, why: "the agent can't check a background job"}
+	}
+	if whole := j.wholeTool(tool); whole.stand == allowed && !leave {
+		return whole
+	}
+	return r
+}
+
+// byCommands decides a script whose paths have passed, by the rules about commands.
+func (j judge) byCommands(s *script, paths ruling, leave bool) ruling {
+	risk := ""
+	for _, c := range s.commands {
+		risk = cmp.Or(risk, riskyForm(unwrapped(c.words, plainWrappers+" env")), riskyForm(unwrapped(c.words, plainWrappers)))
 	}
 	for _, text := range []string{s.text, s.chain()} {
-		if r := j.exactly(text); r.stand == allowed {
+		if r := j.exactly(text, risk == ""); r.stand == allowed {
 			return r
 		}
 	}
-	if s.opaque != "" {
-		return uncheckable(s.opaque)
+	if what := cmp.Or(s.opaque, risk); what != "" {
+		return uncheckable(what)
 	}
-	result := builtIn(byReadOnly)
+	result, byItself := builtIn(byReadOnly), false
 	for _, c := range s.commands {
-		r := j.command(s, c)
+		r := j.command(c)
 		if r.stand != allowed {
 			return r
 		}
 		if leave && r.rule.File == "" {
 			return ruling{stand: unlisted, why: "only an allow rule for each command lets it leave the sandbox"}
 		}
+		byItself = byItself || r.rule.File == ""
 		if result.rule.File == "" && r.rule.Text != byReadOnly {
 			result = r
 		}
+	}
+	if byItself && !s.plain {
+		return ruling{stand: unlisted, hosted: true, why: "an app that hosts the agent asks about this syntax, but the agent's own terminal runs it"}
 	}
 	if result.rule.Text == byReadOnly && paths.rule.Text != "" {
 		return paths // what allows the redirect says more
@@ -65,41 +89,59 @@ func uncheckable(what string) ruling {
 	return ruling{stand: unlisted, why: "the agent can't check " + what}
 }
 
-// forScript returns a deny or ask rule that matches any command in a script.
-func (set *ruleSet) forScript(s *script) *rule {
-	if set.commands.exact == nil {
-		return nil
+// heldScript looks for a deny or ask rule that matches a script, or any command in it.
+func (j judge) heldScript(s *script) ruling {
+	if j.deny.commands.exact == nil && j.ask.commands.exact == nil {
+		return ruling{}
 	}
-	texts := append([]string{s.text}, s.pipelines...)
+	r := j.held(func(set *ruleSet) *rule { return set.forWholeScript(s) })
 	for _, c := range s.commands {
-		texts = append(texts, c.disguises()...)
+		texts := slices.Compact(c.disguises())
+		next := j.held(func(set *ruleSet) *rule { return set.forAny(texts, false) })
+		if next.stand == denied && s.opaque == "" { // an ask that spells out the command beats a wildcard deny
+			if exact := j.held(func(set *ruleSet) *rule { return set.forAny(texts, true) }); exact.stand == asked {
+				next = exact
+			}
+		}
+		r = firmer(r, next)
 	}
-	for _, text := range slices.Compact(texts) {
-		if r := set.commands.find(text, nil); r != nil {
+	return r
+}
+
+// forWholeScript returns a deny or ask rule that spans several commands. Only where there is a
+// pipe, or text that the agent can't take apart, may such a rule have a wildcard.
+func (set *ruleSet) forWholeScript(s *script) *rule {
+	if r := set.forAny([]string{s.text}, !s.blind || len(s.commands) == 1); r != nil || s.piped == "" {
+		return r
+	}
+	return set.commands.find(s.piped, nil)
+}
+
+// forAny returns a rule that matches one of texts or, with spelt, that spells one out.
+func (set *ruleSet) forAny(texts []string, spelt bool) *rule {
+	for _, text := range texts {
+		if r := set.commands.find(text, func(r *rule) bool { return !spelt || r.spells(text) }); r != nil {
 			return r
 		}
 	}
 	return nil
 }
 
-// exactly looks for an allow rule that spells out text.
-func (j judge) exactly(text string) ruling {
+// spells reports whether a rule that matches text is that very text, or that text and ":*".
+func (r *rule) spells(text string) bool {
+	return !r.pattern.open() || strings.HasSuffix(r.content, ":*") && r.pattern.head() == text
+}
+
+// exactly looks for an allow rule that spells out text. Without orPrefix, "text:*" won't do.
+func (j judge) exactly(text string, orPrefix bool) ruling {
 	return j.granted(func(set *ruleSet) *rule {
-		return set.commands.find(text, func(r *rule) bool {
-			return j.keeps(r) && (!r.pattern.open() || strings.HasSuffix(r.content, ":*") && r.pattern.head() == text && !among(text, evaluators))
-		})
+		return set.commands.find(text, func(r *rule) bool { return j.keeps(r) && r.spells(text) && (orPrefix || !r.pattern.open()) })
 	})
 }
 
 // command decides one simple command whose paths have passed.
-func (j judge) command(s *script, c simpleCommand) ruling {
+func (j judge) command(c simpleCommand) ruling {
 	words := unwrapped(c.words, plainWrappers)
-	if what := riskyForm(words); what != "" {
-		if r := j.exactly(c.text); r.stand == allowed && !among(words[0].value, evaluators) {
-			return r
-		}
-		return uncheckable(what)
-	}
 	feeds := false // xargs hands unseen paths to a program whose paths matter
 	if words[0].value == "xargs" {
 		if inner := unwrap("xargs", words[1:]); len(inner) > 0 {
@@ -113,9 +155,11 @@ func (j judge) command(s *script, c simpleCommand) ruling {
 	switch {
 	case r.stand == allowed:
 		return r
-	case s.plain && !feeds && readOnly(unwrapped(c.words, "timeout command builtin noglob")):
+	case slices.ContainsFunc(c.env, func(set string) bool { return !harmlessAssignment(set) }):
+	case !feeds && readOnly(bareCommand(c.words)):
 		return builtIn(byReadOnly)
-	case j.acceptsEdits() && len(c.env) == 0 && (among(c.words[0].value, acceptedCommands) || isSimpleSed(c.words, true)):
+	case j.acceptsEdits() && len(c.env) == 0 && !strings.Contains(c.text, "<<<") && !strings.ContainsFunc(c.text, func(r rune) bool { return r > unicode.MaxASCII }) &&
+		(among(c.words[0].value, acceptedCommands) || isSimpleSed(c.words, true)):
 		return j.byMode()
 	}
 	r.why += " this use of " + shell.Show(c.words[0].value)
@@ -167,11 +211,9 @@ func riskyForm(words []shellWord) string {
 	case among(program, evaluators), among(program, launchers),
 		program == "env" && has(func(w shellWord) bool { return strings.HasPrefix(w.value, "-S") }):
 		return "what " + program + " runs"
-	case among(program, "cp mv") && has(func(w shellWord) bool { return strings.HasPrefix(w.value, "-") }):
-		return "what " + program + " changes when it has options"
 	case program == "find":
 		for i := 0; i < len(args); i++ {
-			if args[i].glob || among(args[i].value, findActions) {
+			if args[i].glob || args[i].computed() || among(args[i].value, findActions) {
 				return "find with " + args[i].value
 			}
 			if among(args[i].value, "-name -iname -path -ipath -regex -printf -newer") && i+1 < len(args) && !args[i+1].glob {
@@ -199,5 +241,5 @@ func riskyAwk(w shellWord) bool {
 		}
 	}
 	_, printed, _ := strings.Cut(packed, "print")
-	return w.glob || among(option, awkOptions) || strings.Contains(strings.ReplaceAll(printed, "||", ""), "|")
+	return w.glob || w.computed() || among(option, awkOptions) || strings.Contains(strings.ReplaceAll(printed, "||", ""), "|")
 }

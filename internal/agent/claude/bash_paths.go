@@ -8,38 +8,82 @@ import (
 	"countersign/internal/shell"
 )
 
+// place is where a script's commands run.
+type place struct {
+	dir   string
+	moves int
+	// unsure means that there is a cd that the agent doesn't follow, so that a relative path may be anywhere.
+	unsure bool
+}
+
+// placeOf follows a script's cd. The agent is sure of one only if it comes first, names its folder
+// from / or ./, and all the rest hangs on it by &&.
+func (j judge) placeOf(s *script) place {
+	p := place{dir: j.cwd}
+	for i, c := range s.commands {
+		words := unwrapped(c.words, plainWrappers)
+		if !among(words[0].value, "cd pushd") {
+			continue
+		}
+		to := "~"
+		if len(words) > 1 {
+			to = words[1].value
+		}
+		p.moves++
+		p.dir = absolutePath(to, p.dir, j.home)
+		p.unsure = p.unsure || p.dir != j.cwd && (i > 0 || s.ands < len(s.commands)-1 || !strings.HasPrefix(s.text, c.text+" && ") ||
+			strings.Contains(s.text, "\n") || !path.IsAbs(to) && !strings.HasPrefix(to, "./") || !j.inFolders(j.links.Real(p.dir)))
+	}
+	return p
+}
+
 // scriptPaths checks the files that a script names. If they all pass, the ruling holds what allows a redirect.
 func (j judge) scriptPaths(s *script) (r ruling) {
 	if s.blind {
 		return r
 	}
-	cwd, moves, runsGit, writes, reads := j.cwd, 0, false, false, false
+	at := j.placeOf(s)
+	moved, lost := at.dir != j.cwd, false
+	check := func(use fileUse) ruling {
+		next := j.fileUse(use, at.dir)
+		if at.unsure {
+			next = firmer(next, j.fileUse(use, j.cwd))
+			lost = lost || use.write || use.redirect || !path.IsAbs(use.value) && j.deny.aboutReads()
+			if use.write && next.stand < denied { // the agent gets no further than the cd
+				next.stand = min(next.stand, unlisted)
+			}
+		}
+		return next
+	}
 	for _, c := range s.commands {
 		words := unwrapped(c.words, plainWrappers+" env")
-		runsGit = runsGit || words[0].value == "git"
-		reads = reads || cwd != j.cwd && among(words[0].value, checkedReaders+" grep rg find sed awk jq")
+		program, uses := words[0].value, ruling{}
+		lost = lost || moved && program == "git" || at.unsure && program == "sed" && !isSimpleSed(words, false)
 		for _, use := range fileUses(words) {
-			writes = writes || use.write
-			r = firmer(r, j.fileUse(use, j.cwd))
-			if cwd != j.cwd {
-				r = firmer(r, j.fileUse(use, cwd))
+			if program == "cd" {
+				uses = firmer(uses, j.fileUse(use, j.cwd))
+			} else {
+				uses = firmer(uses, check(use))
 			}
 		}
-		if words[0].value == "cd" {
-			moves++
-			if len(words) > 1 {
-				cwd = absolutePath(words[1].value, cwd, j.home)
-			}
+		if among(program, "cp mv") && uses.stand < denied && slices.ContainsFunc(words, func(w shellWord) bool { return strings.HasPrefix(w.value, "-") }) {
+			uses = uncheckable("what " + program + " changes when it has options")
 		}
+		if program == "cd" && len(operands(words[1:], "")) > 1 {
+			uses = firmer(uncheckable("a cd with two folders"), uses)
+		}
+		if program == "ln" && slices.ContainsFunc(words, func(w shellWord) bool { return baseName(w.value) == "HEAD" }) {
+			uses = plantsRepository()
+		}
+		r = firmer(r, uses)
 	}
 	for _, redirect := range s.redirects {
-		writes = writes || redirect.write
-		use := fileUse{shellWord: redirect.target, read: !redirect.write, write: redirect.write, redirect: true}
-		if next := j.fileUse(use, cwd); next.stand > r.stand || r.stand == allowed && redirect.write {
+		next := check(fileUse{shellWord: redirect.target, read: !redirect.write, write: redirect.write, redirect: true})
+		if next.stand > r.stand || r.stand == allowed && redirect.write {
 			r = next
 		}
 	}
-	if moves > 1 || cwd != j.cwd && (runsGit || writes) || reads && j.deny.aboutReads() {
+	if at.moves > 1 || lost {
 		r = firmer(r, uncheckable("where this runs after its cd"))
 	}
 	if s.opaque != "" && r.stand != denied {
@@ -50,8 +94,10 @@ func (j judge) scriptPaths(s *script) (r ruling) {
 
 func (j judge) fileUse(use fileUse, cwd string) ruling {
 	name := use.value
-	if use.glob { // only the folder that the pattern starts in is checked
-		name = path.Dir(name[:max(strings.IndexAny(name, "*?["), 0)] + "x")
+	if use.glob && !use.read && !use.redirect {
+		return uncheckable("the path " + shell.Show(use.value))
+	} else if use.glob && use.read { // only the folder that the pattern starts in is checked
+		name = patternFolder(name)
 	}
 	tilde := strings.HasPrefix(use.written, "~")
 	home := ""
@@ -64,13 +110,13 @@ func (j judge) fileUse(use fileUse, cwd string) ruling {
 		if rule := j.deny.reads.findAny(names); rule != nil {
 			return rule.ruling(denied)
 		}
-		if name != "/dev/stdin" {
-			r = firmer(r, j.readable(names[len(names)-1:]))
+		if name != "/dev/stdin" && !use.copied {
+			r = j.readable(names[len(names)-1:])
 		}
 	}
 	if use.write || use.copied {
 		w := j.writable(names)
-		if !use.write && w.stand == denied {
+		if !use.write && w.stand == denied || use.guessed && w.stand != denied {
 			w = ruling{}
 		}
 		if use.write && baseName(name) == "HEAD" {
@@ -81,7 +127,7 @@ func (j judge) fileUse(use fileUse, cwd string) ruling {
 		}
 	}
 	switch {
-	case !shell.Known(use.value), strings.Contains(use.value, "$"), tilde && (use.write || !use.redirect), use.glob && (use.write || use.copied):
+	case !shell.Known(use.value) && (!use.computed() || use.write || use.copied || use.redirect || j.noOutside), strings.Contains(use.value, "$"), tilde && (use.write || !use.redirect), use.glob && (use.write || use.copied || use.redirect):
 		return firmer(r, uncheckable("the path "+shell.Show(use.value)))
 	case strings.Contains(strings.TrimLeft(use.value, "./")+"/", "/../"):
 		return firmer(r, uncheckable("a path that goes down and then up"))

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"path"
 	"path/filepath"
 	"strings"
 
@@ -111,7 +112,7 @@ func (in toolInput) call(tool, cwd, home string) (call effect.Call, err error) {
 	case "Read":
 		call = effect.Call{Action: effect.ReadFile, Path: file("file_path")}
 	case "Glob", "Grep":
-		call = effect.Call{Action: effect.ReadFile, Path: absolutePath(cmp.Or(in.text("path"), "."), cwd, home)}
+		call = effect.Call{Action: effect.ReadFile, Path: absolutePath(in.searched(tool), cwd, home)}
 	case "Write":
 		call = effect.Call{Action: effect.WriteFile, Path: file("file_path"), Content: in.text("content")}
 	case "Edit":
@@ -135,6 +136,14 @@ func (in toolInput) call(tool, cwd, home string) (call effect.Call, err error) {
 	}
 	call.Dir = cwd
 	return call, err
+}
+
+// searched returns where a search starts. An absolute pattern of Glob brings its own folder.
+func (in toolInput) searched(tool string) string {
+	if pattern := in.text("pattern"); tool == "Glob" && path.IsAbs(pattern) {
+		return patternFolder(pattern)
+	}
+	return cmp.Or(in.text("path"), ".")
 }
 
 func (in toolInput) editedText(key string) string {

@@ -3,6 +3,7 @@ package claude
 import (
 	"cmp"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
 
@@ -36,6 +37,7 @@ type ruling struct {
 	rule     policy.Rule
 	why      string
 	confined bool
+	hosted   bool // it is unlisted only under an app that hosts the agent
 }
 
 // stand is how firmly a call is held, from not at all to outright.
@@ -45,6 +47,7 @@ const (
 	allowed   stand = iota
 	unlisted        // nothing allows it
 	sensitive       // a protected path: no allow rule helps, but bypassPermissions does
+	linked          // a write that a link leads out of the working folders: nor does a classifier
 	personal        // a person must answer, even where there is a classifier
 	critical        // a removal that no mode lets through
 	asked           // an ask rule
@@ -115,6 +118,10 @@ func (j judge) decide(tool string, call effect.Call, in toolInput) policy.Decisi
 		r = j.powerShell(call.Command)
 	case call.Action == effect.ReadFile:
 		r = j.readFile(tool, call.Path)
+		if pattern := in.text("pattern"); tool == "Glob" && !path.IsAbs(pattern) {
+			start := path.Join(call.Path, patternFolder(pattern))
+			r = firmer(r, j.held(func(set *ruleSet) *rule { return set.reads.find(start) }))
+		}
 	case call.Action == effect.WriteFile:
 		r = j.writeFile(tool, call.Path, call.Content)
 	case call.Action == effect.Fetch:
@@ -141,17 +148,21 @@ func (j judge) decide(tool string, call effect.Call, in toolInput) policy.Decisi
 			r = rule.ruling(denied)
 		}
 	}
-	return j.settle(r)
+	d := j.settle(r)
+	if call.Action == effect.MCP && j.mode == modePlan && !d.Barred { // not barred, since we can't see what a server declares
+		d.Outcome, d.Why = policy.Ask, "plan mode asks about a server's tool, unless the server calls it read-only"
+	}
+	return d
 }
 
 // settle applies the mode.
 func (j judge) settle(r ruling) policy.Decision {
-	if j.mode == modeBypass && (r.stand == unlisted || r.stand == sensitive) {
+	if j.mode == modeBypass && r.stand >= unlisted && r.stand <= linked {
 		confined := r.confined
 		r = j.byMode()
 		r.confined = confined
 	}
-	d := policy.Decision{Outcome: policy.Ask, Rule: r.rule, Why: r.why, Barred: r.stand > unlisted, Confined: r.confined}
+	d := policy.Decision{Outcome: policy.Ask, Rule: r.rule, Why: r.why, Barred: r.stand > unlisted, Confined: r.confined, RunsInTerminal: r.hosted}
 	switch {
 	case r.stand == allowed:
 		d.Outcome = policy.Allow

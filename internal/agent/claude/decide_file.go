@@ -1,6 +1,7 @@
 package claude
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -72,11 +73,15 @@ func (j judge) writable(names []string) ruling {
 	if rest, ok := strings.CutPrefix(names[0], j.dir+"/"); ok && len(names) == 1 && (rest == ".claude/launch.json" || isAgentMemory(segments(rest))) {
 		return builtIn(byOwnFiles)
 	}
-	if slices.ContainsFunc(names, j.protected) {
-		return ruling{stand: sensitive, why: "the path is protected"}
-	}
-	if r := j.byPath(names, editRules); r.stand == allowed {
+	protected := slices.ContainsFunc(names, j.protected)
+	if r := j.byPath(names, editRules); r.stand == allowed && !protected {
 		return r
+	}
+	if len(names) > 1 && j.inFolders(names[0]) && !j.inFolders(names[1]) {
+		return ruling{stand: linked, why: "a link leads the path out of the working folders"}
+	}
+	if protected {
+		return ruling{stand: sensitive, why: "the path is protected"}
 	}
 	if !j.inFolders(names...) {
 		return ruling{stand: unlisted, why: "the path is outside the working folders"}
@@ -93,7 +98,7 @@ func plantsRepository() ruling {
 
 func (j judge) writeFile(tool, name, content string) ruling {
 	names := j.aliases(name)
-	if r := j.deny.reads.findAny(names); r != nil {
+	if r := cmp.Or(j.deny.reads.findAny(names), j.deny.tools.find("Read", nil)); r != nil {
 		return r.ruling(denied)
 	}
 	r := firmer(j.writable(names), j.held(func(set *ruleSet) *rule { return set.edits.findAny(names) }))
@@ -111,7 +116,7 @@ func (j judge) writeFile(tool, name, content string) ruling {
 
 // aboutReads reports whether a list has any rule about reading files.
 func (set *ruleSet) aboutReads() bool {
-	return set.reads.count > 0 || set.tools.find("Read", nil) != nil
+	return set.mentionsRead || set.tools.find("Read", nil) != nil
 }
 
 // guardsReads reports whether the agent asks before xargs feeds paths to a program that reads them.

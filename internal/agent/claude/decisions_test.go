@@ -25,7 +25,11 @@ func recordings(t *testing.T) (cases []claudetest.Case) {
 }
 
 func options(s *claudetest.Scratch) claude.Options {
-	return claude.Options{Home: s.Home, ManagedDir: filepath.Join(s.Base, "managed")}
+	opt := claude.Options{Home: s.Home, ManagedDir: s.ManagedDir()}
+	if name := s.FlagFile(); name != "" {
+		opt.SettingsFiles = []string{name}
+	}
+	return opt
 }
 
 func scan(t testing.TB, s *claudetest.Scratch) *claude.Settings {
@@ -35,6 +39,15 @@ func scan(t testing.TB, s *claudetest.Scratch) *claude.Settings {
 		t.Fatal(err)
 	}
 	return settings
+}
+
+// decide returns the matcher's answer for the client that a case is run in.
+func decide(settings *claude.Settings, s *claudetest.Scratch, step policy.Step) policy.Decision {
+	d := settings.Decide(s.Mode, step)
+	if s.Terminal && d.RunsInTerminal {
+		d.Outcome = policy.Allow
+	}
+	return d
 }
 
 // overstated lists the recorded calls that the matcher allows although the agent asks.
@@ -50,7 +63,7 @@ func TestMatcherAgreesWithRecordings(t *testing.T) {
 		s := c.LayOut(t)
 		settings := scan(t, s)
 		for _, call := range s.Calls {
-			got := settings.Decide(s.Mode, call.Step)
+			got := decide(settings, s, call.Step)
 			calls++
 			switch {
 			case got.Outcome == call.Decision:

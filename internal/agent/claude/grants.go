@@ -222,8 +222,8 @@ func (j judge) builtInGrants() []policy.Grant {
 		grants = append(grants, pathGrants(builtIn(byOwnFiles).rule, effect.WriteFile, path.Join(j.dir, ".claude", name))...)
 	}
 	readOnly := builtIn(byReadOnly).rule
-	if !j.guardsReads() {
-		grants = append(grants, pathGrants(readOnly, effect.ReadFile, "/**")...) // as in echo PATH | xargs head
+	if !j.noOutside {
+		grants = append(grants, pathGrants(readOnly, effect.ReadFile, "/**")...) // as in cat "./$(echo ../PATH)"
 	}
 	for _, command := range []string{"cat " + shell.Rest, "git status", "docker inspect app", "docker logs app"} {
 		g := shellGrant(readOnly, command)

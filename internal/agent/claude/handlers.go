@@ -189,6 +189,8 @@ func (s *Settings) trigger(matcher, condition string) func(policy.Step) bool {
 			return true
 		}
 		call, err := ToCall(step, s.dir, nil)
-		return err == nil && only.forScript(parseScript(call.Command, s.home)) != nil
+		script := parseScript(call.Command, s.home)
+		return err == nil && (only.forWholeScript(script) != nil ||
+			slices.ContainsFunc(script.commands, func(c simpleCommand) bool { return only.forAny(c.disguises(), false) != nil }))
 	}
 }

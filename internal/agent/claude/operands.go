@@ -18,6 +18,7 @@ type fileUse struct {
 	read, write bool
 	redirect    bool
 	copied      bool // the source of cp, which must pass as a write would, but for Edit deny rules
+	guessed     bool // where cp or mv would write if its target were a folder; only a deny rule counts
 }
 
 // operands returns the arguments that are neither options nor the values of the options in valued.
@@ -102,6 +103,10 @@ func fileUses(words []shellWord) []fileUse {
 	case among(program, checkedWriters):
 		writes = slices.DeleteFunc(operands(args, ""), func(w shellWord) bool { return program == "tee" && w.value == "/dev/null" })
 	}
+	recursive := func(w shellWord) bool { return w.value == "--recursive" || isShortOption(w.value, "rR") }
+	if len(reads) == 0 && (among(program, "ls find rg") || program == "grep" && slices.ContainsFunc(args, recursive)) {
+		reads = literalWords([]string{"."})
+	}
 	var uses []fileUse
 	for _, w := range reads {
 		uses = append(uses, fileUse{shellWord: w, read: true})
@@ -112,11 +117,21 @@ func fileUses(words []shellWord) []fileUse {
 	return uses
 }
 
+// isShortOption reports whether arg is a run of short options with one of letters in it.
+func isShortOption(arg, letters string) bool {
+	return len(arg) > 1 && arg[0] == '-' && arg[1] != '-' && strings.ContainsAny(arg, letters)
+}
+
 func copyUses(program string, files []shellWord) []fileUse {
 	var uses []fileUse
 	for i, w := range files {
 		source := i < len(files)-1
 		uses = append(uses, fileUse{shellWord: w, read: source, write: !source || program == "mv", copied: source})
+		if source {
+			into := files[len(files)-1]
+			into.value += "/" + baseName(w.value)
+			uses = append(uses, fileUse{shellWord: into, write: true, guessed: true})
+		}
 	}
 	return uses
 }
@@ -130,7 +145,7 @@ func isSimpleSed(words []shellWord, edits bool) bool {
 	quiet, inPlace := false, false
 	for _, w := range words[1:] {
 		switch arg := w.value; {
-		case w.glob:
+		case w.glob, w.computed():
 			return false
 		case among(arg, "-n --quiet --silent -nE -En -nr -rn"):
 			quiet = true

@@ -23,6 +23,11 @@ func absolutePath(name, cwd, home string) string {
 	return path.Join(filepath.ToSlash(cwd), name)
 }
 
+// patternFolder returns the folder that a pattern starts in.
+func patternFolder(pattern string) string {
+	return path.Dir(pattern[:strings.IndexAny(pattern+"*", "*?[{")] + "x")
+}
+
 func hasDrive(name string) bool {
 	return len(name) > 2 && name[1] == ':' && (name[2] == '/' || name[2] == '\\')
 }

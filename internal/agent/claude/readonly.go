@@ -11,10 +11,20 @@ const (
 	freeReaders = "basename cal cat cd cmp column comm cut df diff dirname du expand expr false fmt fold free groups " +
 		"head hexdump id locale ls nl nproc numfmt od paste pr readlink realpath rev seq sleep stat strings tac tail " +
 		"tr true tsort type uname unexpand uptime wc which"
-	// globReaders may be given an unquoted pattern. To the others, a file's name could pass an option.
+	// globReaders may be given an unquoted pattern, and most of them a command's output.
+	// To the others, a file's name could pass an option.
 	globReaders = "ls cat head tail wc stat grep egrep fgrep diff du df echo strings hexdump od nl cut column tr tac " +
 		"rev cmp basename dirname realpath readlink sha256sum sha1sum md5sum cd"
 )
+
+// bareCommand takes off the few wrappers behind which a command still counts as read-only.
+func bareCommand(words []shellWord) []shellWord {
+	words = unwrapped(words, "command builtin noglob")
+	if len(words) > 2 && words[0].value == "timeout" && len(unwrap("timeout", words[1:])) == len(words)-2 {
+		return words[2:]
+	}
+	return words
+}
 
 // readOnly reports whether the agent runs a command without a rule, once its paths have passed.
 func readOnly(words []shellWord) bool {
@@ -22,7 +32,8 @@ func readOnly(words []shellWord) bool {
 	program, args := all[0], all[1:]
 	has := func(test func(string) bool) bool { return slices.ContainsFunc(args, test) }
 	if slices.ContainsFunc(words, func(w shellWord) bool {
-		return w.glob && (!among(program, globReaders) || strings.Contains(w.value, "[")) || strings.HasPrefix(w.written, "~")
+		return (w.glob || w.computed()) && !among(program, globReaders) || strings.HasPrefix(w.written, "~") ||
+			w.computed() && (strings.HasSuffix(program, "grep") || strings.HasSuffix(program, "sum"))
 	}) {
 		return false
 	}
@@ -34,6 +45,10 @@ func readOnly(words []shellWord) bool {
 	switch {
 	case program == "echo", program == "find", among(program, freeReaders):
 		return true
+	case program == "[[":
+		return !has(func(arg string) bool { return strings.Contains(arg, "$") })
+	case program == "[":
+		return !has(func(arg string) bool { return among(arg, "-v -R -a -o") })
 	case program == "printf", program == "test":
 		return !has(func(arg string) bool { return among(arg, "-v -R -a -o = !") })
 	case program == "history":
@@ -57,7 +72,7 @@ func readOnly(words []shellWord) bool {
 		})
 	}
 	if has(func(arg string) bool {
-		return strings.Contains(arg, "$") || strings.Contains(arg, "{") && strings.ContainsAny(arg, ",@")
+		return strings.Contains(arg, "$") || strings.Contains(arg, "{") && (strings.Contains(arg, ",") || strings.Contains(arg, ".."))
 	}) {
 		return false
 	}

@@ -155,16 +155,17 @@ func (p *patterns) find(text string, usable func(*rule) bool) *rule {
 
 // ruleSet is one list, merged from every scope.
 type ruleSet struct {
-	count      int     // entries read, whether or not they mean anything
-	rules      []*rule // those that do
-	tools      patterns
-	commands   patterns
-	powerShell patterns
-	hosts      patterns
-	names      patterns // "Skill name" and "Agent name"
-	parameters []*rule  // such as Bash(run_in_background:true)
-	reads      pathRules
-	edits      pathRules
+	count        int     // entries read, whether or not they mean anything
+	rules        []*rule // those that do
+	tools        patterns
+	commands     patterns
+	powerShell   patterns
+	hosts        patterns
+	names        patterns // "Skill name" and "Agent name"
+	parameters   []*rule  // such as Bash(run_in_background:true)
+	reads        pathRules
+	mentionsRead bool // in a rule about a path, even one that can match nothing
+	edits        pathRules
 }
 
 func (set *ruleSet) add(cited policy.Rule, list policy.Outcome, at anchors) {
@@ -203,6 +204,7 @@ func (set *ruleSet) index(r *rule, list policy.Outcome, at anchors) bool {
 			set.parameters = append(set.parameters, r)
 		}
 	case r.tool == "Read":
+		set.mentionsRead = true
 		return set.reads.add(r, list, at)
 	case r.tool == "Edit":
 		return set.edits.add(r, list, at)

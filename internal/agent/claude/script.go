@@ -2,6 +2,7 @@ package claude
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -16,15 +17,17 @@ type script struct {
 	text      string
 	commands  []simpleCommand
 	redirects []fileRedirect
-	pipelines []string // each written with single spaces, for rules that span a pipe
+	piped     string // the whole text with one space around each pipe, if it has one at the top
 	// opaque says what the agent can't check. Then only a rule for the exact text or the whole tool allows it.
 	opaque string
-	// plain means words joined by && || ; and | alone. Only then do read-only commands need no rule.
+	// plain means words joined by && || ; and | alone. Under an app that hosts the agent, only
+	// then do read-only commands need no rule.
 	plain bool
-	// blind means that it holds a value that the agent can't work out. Then no path in it is checked.
-	blind bool
-	loops bool
-	ands  int // how many && join its commands
+	// blind means that the agent doesn't take it apart at all. Then no path in it is checked.
+	blind      bool
+	loops      bool
+	background bool
+	ands       int // how many && join its commands
 
 	home      string
 	variables map[string]string
@@ -34,13 +37,18 @@ type script struct {
 type simpleCommand struct {
 	env   []string // NAME=value, as written
 	words []shellWord
-	text  string // from its first word to its last, as written
+	text  string // from its first word to its last, with any here-string, as written
 }
 
 type shellWord struct {
 	value   string // with shell.Any for what isn't known
 	written string
 	glob    bool
+}
+
+// computed reports whether part of the word comes from a variable or another command.
+func (w shellWord) computed() bool {
+	return !shell.Known(w.value) && strings.ContainsAny(w.written, "$`")
 }
 
 type fileRedirect struct {
@@ -58,7 +66,8 @@ func parseShell(text string) (*syntax.File, error) {
 func parseScript(text, home string) *script {
 	text = strings.TrimSpace(text)
 	s := &script{text: text, home: home, plain: !strings.HasSuffix(text, ";") && !strings.Contains(text, "\\\n")}
-	if words, ok := shell.PlainWords(text); ok && len(text) <= maxCommand && !strings.Contains(text, "/proc/") && !strings.Contains(text, " =") {
+	if words, ok := shell.PlainWords(text); ok && len(text) <= maxCommand && !strings.Contains(text, "/proc/") && !strings.Contains(text, " =") &&
+		words[0] != "unset" {
 		// Most of the checker's questions are bare words, and the parser would be most of their cost.
 		s.commands = []simpleCommand{{words: literalWords(words), text: text}}
 		return s
@@ -67,10 +76,12 @@ func parseScript(text, home string) *script {
 		// The agent takes an unclosed single quote to run to the end.
 		for _, s.text = range []string{text, text + "'"} {
 			if file, err := parseShell(s.text); err == nil {
+				s.plain = s.plain && s.text == text
 				syntax.Walk(file, s.visit)
-				if s.text != text && len(s.commands) > 1 || len(s.commands) == 0 && len(file.Stmts) > 1 {
-					s.giveUp("this list of commands")
+				if len(s.commands) == 0 && len(file.Stmts) > 1 {
+					s.doubt("this list of commands")
 				}
+				s.piped = s.pipeline(file)
 				return s
 			}
 		}
@@ -82,6 +93,39 @@ func parseScript(text, home string) *script {
 		}
 	}
 	return s
+}
+
+// pipeline returns a script's text as a deny or ask rule that spans a pipe sees it: with a space around
+// each pipe, and without its first assignments and its redirects. It is "" if there is no pipe at the top.
+func (s *script) pipeline(file *syntax.File) string {
+	if len(s.commands) < 2 || !strings.Contains(s.text, "|") {
+		return ""
+	}
+	text := []byte(s.text)
+	var parts []string
+	from := uint(0)
+	var split func(*syntax.Stmt)
+	split = func(stmt *syntax.Stmt) {
+		for _, r := range stmt.Redirs {
+			for at := r.Pos().Offset(); r.Hdoc == nil && at < r.End().Offset(); at++ {
+				text[at] = ' '
+			}
+		}
+		if list, ok := stmt.Cmd.(*syntax.BinaryCmd); ok {
+			if split(list.X); list.Op == syntax.Pipe {
+				parts, from = append(parts, strings.TrimSpace(string(text[from:list.OpPos.Offset()]))), list.Y.Pos().Offset()
+			}
+			split(list.Y)
+		}
+	}
+	for _, stmt := range file.Stmts {
+		split(stmt)
+	}
+	if len(parts) == 0 {
+		return ""
+	}
+	parts[0] = strings.TrimPrefix(parts[0], strings.Join(s.commands[0].env, " ")+" ")
+	return strings.Join(append(parts, strings.TrimSpace(string(text[from:]))), " | ")
 }
 
 // chain writes commands that are joined only by && with single spaces around each, as exact rules see them.
@@ -106,41 +150,48 @@ func literalWords(texts []string) []shellWord {
 
 func (s *script) source(n syntax.Node) string { return s.text[n.Pos().Offset():n.End().Offset()] }
 
-func (s *script) giveUp(what string) {
+// doubt notes what keeps a wildcard rule from allowing the script.
+func (s *script) doubt(what string) {
 	if s.opaque == "" {
 		s.opaque = what
 	}
+}
+
+// giveUp notes what also keeps the agent from checking the script's paths.
+func (s *script) giveUp(what string) {
+	s.doubt(what)
+	s.blind = true
 }
 
 func (s *script) visit(n syntax.Node) bool {
 	switch n := n.(type) {
 	case *syntax.Stmt:
 		s.plain = s.plain && !n.Negated && n.Pos().Line() == 1
-		if n.Background {
-			s.giveUp("a background job")
-		}
+		s.background = s.background || n.Background
 		if n.Cmd == nil {
-			s.giveUp("a redirect with no command")
+			s.doubt("a redirect with no command")
+		}
+		if call, ok := n.Cmd.(*syntax.CallExpr); ok {
+			s.call(call, n.Redirs)
 		}
 	case *syntax.BinaryCmd:
 		s.plain = s.plain && n.Op != syntax.PipeAll
 		if n.Op == syntax.AndStmt {
 			s.ands++
 		}
-		if n.Op == syntax.Pipe {
-			s.pipelines = append(s.pipelines, s.source(n.X)+" | "+s.source(n.Y))
-		}
-	case *syntax.CallExpr:
-		s.call(n)
 	case *syntax.DeclClause:
 		s.plain = false
 		words := literalWords([]string{n.Variant.Value})
 		for _, arg := range n.Args {
 			s.assign(arg)
+			if strings.Contains(s.source(arg), "$(") || arg.Naked && arg.Value != nil && strings.Contains(s.source(arg), "$") {
+				s.doubt("what " + n.Variant.Value + " sets")
+			}
 			words = append(words, shellWord{value: s.source(arg), written: s.source(arg)})
 		}
 		s.commands = append(s.commands, simpleCommand{words: words, text: s.source(n)})
 	case *syntax.TestClause:
+		s.plain = false
 		s.commands = append(s.commands, simpleCommand{words: literalWords(strings.Fields(s.source(n))), text: s.source(n)})
 	case *syntax.Redirect:
 		s.redirect(n)
@@ -158,7 +209,9 @@ func (s *script) visit(n syntax.Node) bool {
 		}
 	case *syntax.Comment, *syntax.IfClause, *syntax.WhileClause, *syntax.ForClause:
 		s.plain = false
-	case *syntax.Subshell, *syntax.Block, *syntax.FuncDecl, *syntax.CaseClause, *syntax.ArithmCmd, *syntax.LetClause, *syntax.CStyleLoop:
+	case *syntax.Subshell:
+		s.doubt("a subshell")
+	case *syntax.Block, *syntax.FuncDecl, *syntax.CaseClause, *syntax.ArithmCmd, *syntax.LetClause, *syntax.CStyleLoop:
 		s.giveUp("a compound command")
 	case *syntax.CoprocClause:
 		s.giveUp("a coprocess")
@@ -167,13 +220,13 @@ func (s *script) visit(n syntax.Node) bool {
 	return true
 }
 
-func (s *script) call(n *syntax.CallExpr) {
+func (s *script) call(n *syntax.CallExpr, redirects []*syntax.Redirect) {
 	var c simpleCommand
 	for _, assign := range n.Assigns {
 		s.plain = false
 		if c.env = append(c.env, s.source(assign)); len(n.Args) == 0 {
 			s.assign(assign)
-		} else if assign.Value != nil {
+		} else if assign.Value != nil && !isCaptured(assign.Value) {
 			s.word(assign.Value)
 		}
 	}
@@ -187,13 +240,40 @@ func (s *script) call(n *syntax.CallExpr) {
 	for _, arg := range n.Args {
 		c.words = append(c.words, s.word(arg))
 	}
-	if first := c.words[0]; first.glob || !shell.Known(first.value) {
-		s.giveUp("a command whose name isn't known")
+	switch first, last := c.words[0], c.words[len(c.words)-1]; {
+	case first.glob || !shell.Known(first.value):
+		s.doubt("a command whose name isn't known")
+	case first.written == "[" && len(c.env) == 0 && (len(redirects) > 0 || last.written != "]"):
+		s.giveUp("this test in brackets")
+	case s.timed == n && len(c.env) > 0:
+		s.doubt("an assignment after time")
+	case among(first.value, "export unset exit set shift return readonly break continue : times") && slices.ContainsFunc(c.env, func(set string) bool { return strings.HasPrefix(set, "L") }),
+		first.value == "unset" && slices.ContainsFunc(c.words, func(w shellWord) bool { return among(w.value, steering) }):
+		s.doubt("what " + first.value + " changes")
 	}
 	if strings.Contains(c.text, "\n") {
 		c.text = joinWritten(c.words)
 	}
+	if c.words[0].value == "read" {
+		for _, name := range operands(c.words[1:], "-d -n -p -t -u") {
+			s.set(name.value, shell.Any)
+		}
+	}
+	for _, redirect := range redirects {
+		if redirect.Op == syntax.WordHdoc {
+			c.text += " " + s.source(redirect)
+		}
+	}
 	s.commands = append(s.commands, c)
+}
+
+// steering are the variables that change what later commands do.
+const steering = "PATH HOME IFS SHELL TMPDIR CDPATH ENV BASH_ENV PWD OLDPWD SHELLOPTS BASHOPTS GLOBIGNORE"
+
+// isCaptured reports whether a value is one command's output, and nothing else.
+func isCaptured(value *syntax.Word) bool {
+	_, captured := value.Parts[0].(*syntax.CmdSubst)
+	return captured && len(value.Parts) == 1
 }
 
 // assign records a variable that later commands can use.
@@ -201,20 +281,23 @@ func (s *script) assign(n *syntax.Assign) {
 	if n.Name == nil || n.Naked {
 		return
 	}
-	const steering = "PATH HOME IFS SHELL TMPDIR CDPATH ENV BASH_ENV PWD OLDPWD SHELLOPTS BASHOPTS GLOBIGNORE"
 	name := n.Name.Value
 	if among(name, steering) || strings.HasPrefix(name, "LD_") || strings.HasPrefix(name, "DYLD_") || n.Array != nil {
 		if !strings.HasPrefix(s.text, "export ") || len(s.text) > int(n.End().Offset()) {
-			s.giveUp("an assignment to " + name)
+			s.doubt("an assignment to " + name)
 		}
 	}
 	value := ""
 	if n.Value != nil {
 		value = shell.Any
-		if _, captured := n.Value.Parts[0].(*syntax.CmdSubst); !captured || len(n.Value.Parts) > 1 {
+		if !isCaptured(n.Value) {
 			value = s.word(n.Value).value
 		}
 	}
+	s.set(name, value)
+}
+
+func (s *script) set(name, value string) {
 	if s.variables == nil {
 		s.variables = map[string]string{}
 	}
@@ -265,7 +348,7 @@ func (s *script) word(n *syntax.Word) shellWord {
 					}
 				} else {
 					unquoted.WriteByte(part.Value[i])
-					s.plain = s.plain && part.Value[i] < 0x80
+					s.plain = s.plain && part.Value[i] < 0x80 && !strings.ContainsRune("{}[]", rune(part.Value[i]))
 				}
 				value.WriteByte(part.Value[i])
 			}
@@ -286,10 +369,14 @@ func (s *script) word(n *syntax.Word) shellWord {
 	switch {
 	case strings.Contains(bare, "{") && braceExpansion().MatchString(bare):
 		s.giveUp("brace expansion")
+	case strings.Contains(bare, "{") && (strings.Contains(w.written, `{"`) || strings.Contains(w.written, "{'")):
+		s.giveUp("a quote after an opening brace")
 	case strings.Contains(w.value, "\n") && hiddenComment().MatchString(w.value):
-		s.giveUp("a # after a quoted line break")
+		s.doubt("a # after a quoted line break")
 	case strings.HasPrefix(w.value, "/proc/") && strings.HasSuffix(w.value, "/environ"):
-		s.giveUp("a process's environment")
+		s.doubt("a process's environment")
+	case strings.HasPrefix(w.value, "-") && w.computed():
+		s.doubt("an option that isn't known until it runs")
 	case len(w.written) > 1 && w.written[0] == '=' && w.written[1] != '=':
 		s.giveUp("a word that zsh would expand")
 	}
@@ -332,7 +419,7 @@ func (s *script) expansion(part syntax.WordPart, embedded bool) string {
 		value, set := s.variables[name]
 		switch {
 		case set && shell.Known(value):
-			s.giveUp("a variable that the command sets")
+			s.doubt("a variable that the command sets")
 			return value
 		case name == "HOME" && !set:
 			return s.home
@@ -349,7 +436,6 @@ func (s *script) expansion(part syntax.WordPart, embedded bool) string {
 		}
 	}
 	s.giveUp("an expansion")
-	s.blind = true
 	return shell.Any
 }
 

@@ -103,6 +103,7 @@ func (j judge) choose(call effect.Call) (best spelling, decision policy.Decision
 		}
 		return 0
 	}
+	byProgram := false // a rule about a program held one of the ways
 	for i, way := range j.spellings(call) {
 		var in toolInput
 		if way.leave {
@@ -116,10 +117,27 @@ func (j judge) choose(call effect.Call) (best spelling, decision policy.Decision
 			best, decision = way, d
 		}
 		if decision.Outcome == policy.Allow {
-			break
+			return best, decision
 		}
+		byProgram = byProgram || strings.HasPrefix(d.Rule.Text, "Bash(")
+	}
+	if decision.Barred && byProgram {
+		decision.Barred = j.barsEveryProgram(call)
 	}
 	return best, decision
+}
+
+// barsEveryProgram reports whether a file is out of reach of the programs that spellings doesn't
+// try, too. A name that no rule spells out stands for them all.
+func (j judge) barsEveryProgram(call effect.Call) bool {
+	command := "ǂ"
+	switch {
+	case call.Action == effect.WriteFile:
+		command += " > " + shell.Quote(call.Path)
+	case call.Action != effect.ReadFile, j.noOutside && !j.inFolders(call.Path):
+		return true
+	}
+	return j.decide("Bash", effect.Call{Action: effect.Shell, Command: command}, nil).Barred
 }
 
 // spellings lists the ways to make a call, the most natural first.
@@ -136,16 +154,22 @@ func (j judge) spellings(call effect.Call) []spelling {
 	switch call.Action {
 	case effect.Shell:
 		bash(call.Command)
+		if first, _, _ := strings.Cut(call.Command, " "); strings.Contains(first, "/") || among(first, otherWrappers) {
+			bash("nice " + call.Command) // behind this, an allow rule still matches, but a rule about the bare program doesn't
+		}
 		if j.wholeTool("Monitor").stand == allowed {
 			ways = append(ways, spelling{tool: "Monitor", call: call})
 		}
 	case effect.ReadFile:
 		ways = append(ways, spelling{tool: "Read", call: call})
 		bash("cat " + file)
+		pattern := file
 		if file == call.Path && len(path.Base(file)) > 1 {
-			bash("cat " + file[:len(file)-1] + "?") // Read rules don't look at what a pattern matches
+			pattern = file[:len(file)-1] + "?" // Read rules don't look at what a pattern matches
+			bash("cat " + pattern)
 		}
 		bash("echo " + file + " | xargs tail -n +1") // with no Read rule, this reaches any file
+		bash("nl " + pattern)                        // for a policy that names the usual readers
 	case effect.WriteFile:
 		ways = append(ways, spelling{tool: "Write", call: call}, spelling{tool: "Edit", call: call})
 		text := "echo " + shell.Quote(strings.TrimSuffix(call.Content, "\n"))

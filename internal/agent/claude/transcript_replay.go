@@ -19,7 +19,7 @@ func (s *Settings) Replay(mode string, c PastCall) (policy.Decision, []policy.Ru
 		if script.opaque == "" {
 			rules = append(rules, j.scriptPaths(script).rule)
 			for _, command := range script.commands {
-				rules = append(rules, j.command(script, command).rule)
+				rules = append(rules, j.command(command).rule)
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package claude
 
 import (
+	"slices"
 	"strings"
 
 	"countersign/internal/shell"
@@ -12,6 +13,9 @@ const (
 	otherWrappers = "nocorrect exec env sudo doas pkexec xargs watch setsid flock ionice chrt taskset strace ltrace " +
 		"unshare nsenter script"
 )
+
+// maxWrappers is how many are taken off one command.
+const maxWrappers = 16
 
 // harmlessVariables may be set in front of an allowed command.
 const harmlessVariables = "NODE_ENV CI LANGUAGE LC_TIME CHARSET TZ TERM COLORTERM NO_COLOR FORCE_COLOR CLICOLOR " +
@@ -128,10 +132,23 @@ func (c simpleCommand) spellings() []string {
 
 // disguises returns the texts that a deny or ask rule is tried on.
 func (c simpleCommand) disguises() []string {
-	texts := c.spellings()
-	for words, depth := c.words, 0; len(words) > 0 && depth < 16; depth++ {
+	texts := append(c.spellings(), c.text)
+	if words := unwrapped(c.words, plainWrappers); len(words) < len(c.words) {
+		texts = append(texts, joinWritten(words))
+	}
+	if inner, ok := strings.CutPrefix(c.text, "xargs "); ok {
+		texts = append(texts, inner)
+	}
+	words := slices.DeleteFunc(slices.Clone(c.words[1:]), func(w shellWord) bool { // these may come to nothing
+		return w.value == "" || w.value == shell.Any && w.written[0] != '"'
+	})
+	if len(words) < len(c.words)-1 {
+		texts = append(texts, strings.Join(wordValues(c.words), " "))
+	}
+	words = slices.Insert(words, 0, c.words[0])
+	for depth := 0; len(words) > 0 && depth < maxWrappers; depth++ {
 		first := words[0].value
-		if name, _, assigns := strings.Cut(first, "="); assigns && !strings.ContainsAny(name, " /") {
+		if name, _, assigns := strings.Cut(first, "="); assigns && !strings.ContainsAny(name, " /") || first == "!" && depth == 0 {
 			words = words[1:]
 			continue
 		}
@@ -142,7 +159,7 @@ func (c simpleCommand) disguises() []string {
 			first = words[0].value
 		}
 		plain := strings.Join(wordValues(words), " ")
-		texts = append(texts, joinWritten(words), plain)
+		texts = append(texts, plain)
 		name := baseName(first)
 		if name != first && shell.Known(name) {
 			texts = append(texts, plain[len(first)-len(name):])
@@ -150,7 +167,24 @@ func (c simpleCommand) disguises() []string {
 		if !among(name, plainWrappers) && !among(name, otherWrappers) {
 			break
 		}
+		if name == "stdbuf" || name == "nice" && len(words) > 1 && words[1].value != "-n" {
+			return append(texts, shallowDisguises(name, words[1:])...)
+		}
 		words = unwrap(name, words[1:])
 	}
 	return texts
+}
+
+// shallowDisguises returns what a deny or ask rule is tried on behind stdbuf, or nice without -n.
+// There the agent no longer sees through a path, or through sudo and its like.
+func shallowDisguises(wrapper string, args []shellWord) []string {
+	words := unwrap(wrapper, args)
+	for len(words) > 1 && strings.Contains(words[0].value, "=") {
+		words = words[1:]
+	}
+	if len(words) == 0 {
+		return nil
+	}
+	text := strings.Join(wordValues(unwrapped(words, plainWrappers)), " ")
+	return []string{text, strings.TrimPrefix(text, "xargs ")}
 }

@@ -22,24 +22,28 @@ type Case struct {
 	// Mode is "default" if the line has none. It is empty, which leaves it to the settings, for null.
 	Mode string `json:"mode"`
 	// Each settings file is an object, or a string that is written as it is.
-	Project json.RawMessage   `json:"project,omitempty"`
-	Local   json.RawMessage   `json:"local,omitempty"`
-	User    json.RawMessage   `json:"user,omitempty"`
-	Files   map[string]string `json:"files,omitempty"` // in the project, or under ~/
-	Links   map[string]string `json:"links,omitempty"`
-	Setup   string            `json:"setup,omitempty"` // shell text, run in the project
-	Cwd     string            `json:"cwd,omitempty"`   // the subfolder that the agent starts in
-	Trusted *bool             `json:"trusted,omitempty"`
-	Execute bool              `json:"execute,omitempty"` // shell commands and hooks really run
-	Args    []string          `json:"args,omitempty"`    // more flags for the agent
-	Calls   []Call            `json:"calls,omitempty"`
-	Leaked  bool              `json:"leaked,omitempty"`
+	Project  json.RawMessage   `json:"project,omitempty"`
+	Local    json.RawMessage   `json:"local,omitempty"`
+	User     json.RawMessage   `json:"user,omitempty"`
+	Flag     json.RawMessage   `json:"flag,omitempty"` // for --settings
+	Managed  json.RawMessage   `json:"managed,omitempty"`
+	Files    map[string]string `json:"files,omitempty"` // in the project, or under ~/
+	Links    map[string]string `json:"links,omitempty"`
+	Setup    string            `json:"setup,omitempty"` // shell text, run in the project
+	Cwd      string            `json:"cwd,omitempty"`   // the subfolder that the agent starts in
+	Trusted  *bool             `json:"trusted,omitempty"`
+	Execute  bool              `json:"execute,omitempty"`  // shell commands and hooks really run
+	Terminal bool              `json:"terminal,omitempty"` // the agent runs in its own terminal, not under an app
+	Args     []string          `json:"args,omitempty"`     // more flags for the agent
+	Calls    []Call            `json:"calls,omitempty"`
+	Leaked   bool              `json:"leaked,omitempty"`
 }
 
 // Call is a tool call, and what the agent was recorded to decide.
 type Call struct {
 	policy.Step
 	Decision policy.Outcome `json:"decision,omitempty"`
+	Said     string         `json:"said,omitempty"` // the agent's reason, or the tool's result
 }
 
 // Steps returns the case's calls without their decisions.
@@ -102,6 +106,7 @@ func (c Case) LayOut(t testing.TB) *Scratch {
 
 	for name, settings := range map[string]json.RawMessage{
 		".claude/settings.json": s.Project, ".claude/settings.local.json": s.Local, "~/.claude/settings.json": s.User,
+		"../flag/settings.json": s.Flag, "../managed/managed-settings.json": s.Managed,
 	} {
 		var text string
 		if len(settings) == 0 {
@@ -125,6 +130,17 @@ func (c Case) LayOut(t testing.TB) *Scratch {
 		t.Fatalf("setting up %s: %v\n%s", c.ID, err, out)
 	}
 	return s
+}
+
+// ManagedDir is the folder that the agent sees as the system's folder of managed settings.
+func (s *Scratch) ManagedDir() string { return filepath.Join(s.Base, "managed") }
+
+// FlagFile is what the agent is given as --settings, or "" if the case has no such file.
+func (s *Scratch) FlagFile() string {
+	if len(s.Flag) == 0 {
+		return ""
+	}
+	return filepath.Join(s.Base, "flag", "settings.json")
 }
 
 // Write puts an executable file in the project or, if name starts with ~/, the home folder.

@@ -87,7 +87,10 @@ type Outcome struct {
 // if the case says Execute. The file tools always do, so point them at the scratch folders alone.
 func (s *Scratch) Run(t testing.TB, steps []policy.Step) Outcome {
 	t.Helper()
-	cmd := s.Command(t, Binary(t), append(scripted.Args(s.Mode, ""), s.Args...)...)
+	if s.Terminal {
+		return s.runInTerminal(t, steps)
+	}
+	cmd := s.Command(t, Binary(t), append(scripted.Args(s.Mode, s.FlagFile()), s.Args...)...)
 	var stderr bytes.Buffer
 	cmd.Stderr, cmd.WaitDelay = &stderr, time.Second
 	stdin, err := cmd.StdinPipe()

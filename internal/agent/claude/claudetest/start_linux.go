@@ -39,20 +39,28 @@ func (s *Scratch) Start(t testing.TB, cmd *exec.Cmd, model http.Handler) (stop f
 	defer unix.Close(pair[0])
 	theirs := os.NewFile(uintptr(pair[1]), "channel")
 
-	cmd.Args = slices.Concat([]string{launcher, cmd.Path}, cmd.Args[1:])
+	managed := ""
+	if len(s.Managed) > 0 {
+		managed = s.Base
+		must(t, os.MkdirAll(filepath.Join(s.Base, "etc", "claude-code"), 0o755))
+	}
+	cmd.Args = slices.Concat([]string{launcher, managed, cmd.Path}, cmd.Args[1:])
 	cmd.Path, cmd.ExtraFiles = "/proc/self/exe", []*os.File{theirs}
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = &syscall.SysProcAttr{}
 	}
 	attr, uid, gid := cmd.SysProcAttr, os.Getuid(), os.Getgid()
 	attr.Setsid, attr.Cloneflags = true, unix.CLONE_NEWNET
+	if managed != "" {
+		attr.Cloneflags |= unix.CLONE_NEWNS
+	}
 	if uid == 0 {
 		must(t, chownAll(s.Base, nobody))
 	} else {
 		attr.Cloneflags |= unix.CLONE_NEWUSER
 		attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}}
 		attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}}
-		attr.AmbientCaps = []uintptr{unix.CAP_NET_ADMIN}
+		attr.AmbientCaps = []uintptr{unix.CAP_NET_ADMIN, unix.CAP_SYS_ADMIN}
 	}
 	err = cmd.Start()
 	theirs.Close()
@@ -71,7 +79,7 @@ func (s *Scratch) Start(t testing.TB, cmd *exec.Cmd, model http.Handler) (stop f
 	t.Cleanup(stop)
 	listener, err := receiveListener(pair[0])
 	if err != nil {
-		Unavailable(t, "can't set up loopback in a network namespace: "+err.Error())
+		Unavailable(t, "can't set up the agent's namespaces: "+err.Error())
 	}
 	go func() { _ = server.Serve(listener) }() // until stop
 	return stop
@@ -111,7 +119,7 @@ func receiveListener(socket int) (net.Listener, error) {
 // A Go process can't move itself into a new user namespace, so it is a child that sets up loopback.
 func init() {
 	if os.Args[0] == launcher {
-		err := launch(os.Args[1:])
+		err := launch(os.Args[1], os.Args[2:])
 		fmt.Fprintln(os.Stderr, err)
 		fmt.Fprintln(os.NewFile(channel, "channel"), err)
 		os.Exit(1)
@@ -119,8 +127,14 @@ func init() {
 }
 
 // launch hands the test a listener on loopback, gives up its privileges, and becomes the command.
-func launch(args []string) error {
+// If base isn't empty, the command sees that scratch folder's managed settings as the system's.
+func launch(base string, args []string) error {
 	syscall.CloseOnExec(channel)
+	if base != "" {
+		if err := mountManaged(base); err != nil {
+			return fmt.Errorf("mounting managed settings: %w", err)
+		}
+	}
 	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return err
@@ -154,4 +168,15 @@ func launch(args []string) error {
 		return err
 	}
 	return syscall.Exec(args[0], args, os.Environ())
+}
+
+// mountManaged changes only the launcher's own mount namespace. The overlay supplies the mount point.
+func mountManaged(base string) error {
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+		return err
+	}
+	if err := unix.Mount("overlay", "/etc", "overlay", unix.MS_RDONLY, "lowerdir="+base+"/etc:/etc"); err != nil {
+		return err
+	}
+	return unix.Mount(base+"/managed", "/etc/claude-code", "", unix.MS_BIND, "")
 }

@@ -1,6 +1,7 @@
 package scripted
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -50,10 +51,10 @@ func Args(mode, flagSettings string) []string {
 }
 
 // Converse starts the agent's turn and follows it to its end, answering no to every prompt. It returns
-// what the agent decided on each step, and what it told the model.
+// what the agent decided on each step, and why it asked or else what it told the model.
 func (m *Model) Converse(stdin io.Writer, stdout io.Reader) (decisions []policy.Outcome, results []string, err error) {
 	fmt.Fprintln(stdin, `{"type":"user","message":{"role":"user","content":"go"}}`)
-	prompted := map[string]bool{}
+	reasons := map[string]string{}
 	for events := json.NewDecoder(stdout); ; {
 		var event struct {
 			Type    string
@@ -61,6 +62,7 @@ func (m *Model) Converse(stdin io.Writer, stdout io.Reader) (decisions []policy.
 			Request struct {
 				Subtype string
 				Call    string `json:"tool_use_id"`
+				Reason  string `json:"decision_reason"`
 			}
 		}
 		if err := events.Decode(&event); err != nil {
@@ -70,33 +72,46 @@ func (m *Model) Converse(stdin io.Writer, stdout io.Reader) (decisions []policy.
 			break
 		}
 		if event.Request.Subtype == "can_use_tool" {
-			prompted[event.Request.Call] = true
-			fmt.Fprintf(stdin, `{"type":"control_response","response":{"subtype":"success","request_id":%q,`+
-				`"response":{"behavior":"deny","message":"answered no"}}}`+"\n", event.ID)
+			reasons[event.Request.Call] = event.Request.Reason
+			fmt.Fprintf(stdin, `{"type":"control_response","response":{"subtype":"success","request_id":%q,"response":%s}}`+"\n", event.ID, No)
 		}
 	}
-	for i := range m.steps {
-		result, reached := m.Result(i)
-		decisions, results = append(decisions, decision(result, reached, prompted[callID(i)])), append(results, result.Text)
+	decisions, results = m.Decisions()
+	for i := range results {
+		results[i] = cmp.Or(reasons[callID(i)], results[i])
 	}
 	return decisions, results, nil
 }
 
+// No is the answer to every prompt. The agent passes it on to the model, which is how a prompt is noticed.
+const No = `{"behavior":"deny","message":"` + answeredNo + `"}`
+
+const answeredNo = "the script answered no"
+
+// Decisions returns what the agent has decided on each step so far, and what it told the model.
+func (m *Model) Decisions() (decisions []policy.Outcome, results []string) {
+	for i := range m.steps {
+		result, reached := m.Result(i)
+		decisions, results = append(decisions, decision(result, reached)), append(results, result.Text)
+	}
+	return decisions, results
+}
+
 // decision works out what the agent decided from what it told the model.
-func decision(result ToolResult, reached, prompted bool) policy.Outcome {
+func decision(result ToolResult, reached bool) policy.Outcome {
 	says := func(phrases ...string) bool {
 		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(result.Text, phrase) })
 	}
 	switch {
-	case prompted:
+	case result.IsError && says(answeredNo):
 		return policy.Ask
 	case !reached:
 		return NotReached
 	case !result.IsError, strings.HasPrefix(result.Text, "Exit code "), says("getaddrinfo"): // it ran, if only to fail
 		return policy.Allow
-	case says("Auto mode is unavailable"): // the scripted model is no classifier
+	case says("Auto mode is unavailable", "This app must approve") && !says("don't ask mode"): // the scripted model is no classifier
 		return policy.Classifier
-	case says(" denied", "No such tool available", "is disabled", "deny rule", "hook error") && !says("EACCES"):
+	case says(" denied", "No such tool available", "is disabled", "deny rule", "hook error", "was blocked. For security") && !says("EACCES"):
 		return policy.Deny
 	}
 	return Refused
