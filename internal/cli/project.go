@@ -80,11 +80,7 @@ func (p *project) derivedHosts(options claude.Options) boundary.Hosts {
 			hosts = append(hosts, boundary.Host(s.Value))
 		}
 	}
-	// Settings that can't be read allow no hosts, which holds more calls and never fewer.
-	if settings, err := claude.Scan(p.dir, options); err == nil {
-		hosts = append(hosts, settings.Hosts()...)
-	}
-	return hosts
+	return append(hosts, claude.Hosts(p.dir, options)...)
 }
 
 func realPath(name string) string { return boundary.RealPath(absolute(name)) }

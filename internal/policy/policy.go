@@ -80,7 +80,8 @@ type Hook struct {
 	// Call is a Shell call with the agent's variables filled in, or a Fetch for an HTTP hook.
 	Call  effect.Call
 	After *Unlock
-	// Fires reports whether a call sets the hook off. It is nil if no tool call does.
+	// Fires reports whether a call sets the hook off. It is nil for a hook that is handed
+	// nothing that the agent wrote.
 	Fires func(Step) bool
 	// Later means that it runs after the call that fires it, not before.
 	Later bool

@@ -2,54 +2,38 @@ package claude
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"os"
 	"path"
 	"path/filepath"
 	"strings"
 
+	"countersign/internal/agent"
 	"countersign/internal/effect"
 	"countersign/internal/policy"
 )
 
-const (
-	// freeTools run without a rule, and touch only the conversation. The calls that a subagent, a
-	// skill or a scheduled prompt goes on to make are decided one by one; see also inline.go.
-	freeTools = "Agent TodoWrite TaskCreate TaskGet TaskUpdate TaskList TaskStop TaskOutput BashOutput KillShell " +
-		"ToolSearch ListAgents SendMessage ReportFindings ScheduleWakeup CronCreate CronDelete CronList EnterPlanMode " +
-		"EnterWorktree ListMcpResourcesTool RefreshMcpTools ReadNotifications StructuredOutput LSP"
-	// askedTools are as harmless, but the agent asks about them.
-	askedTools = "Skill SlashCommand Workflow AskUserQuestion ExitPlanMode"
-	// foreignTools exist in some set-ups and reach beyond the machine, in ways that aren't modelled.
-	foreignTools = "Artifact RemoteTrigger Projects"
-)
-
-// toolInput is a call's parameters. It is a map because keys must match exactly, as they do for the
-// agent: decoding into a struct would let "Command" stand in for "command".
-type toolInput map[string]json.RawMessage
+// toolInput is a call's parameters.
+type toolInput = agent.Object
 
 func parseInput(step policy.Step) (toolInput, error) {
-	var in toolInput
-	if len(step.Input) > 0 && json.Unmarshal(step.Input, &in) != nil {
-		return nil, fmt.Errorf("the input of %s is not a JSON object", step.Tool)
+	if len(step.Input) == 0 {
+		return nil, nil
+	}
+	in, err := agent.ParseObject(step.Input)
+	if err != nil {
+		return nil, fmt.Errorf("reading the input of %s: %w", step.Tool, err)
 	}
 	return in, nil
 }
 
-// text returns a string parameter, or "" if there is none.
-func (in toolInput) text(key string) (value string) {
-	if json.Unmarshal(in[key], &value) != nil {
-		return ""
-	}
-	return value
+// leavesSandbox reads a boolean parameter, which the agent also takes as a string.
+func leavesSandbox(in toolInput) bool {
+	return strings.Trim(string(in["dangerouslyDisableSandbox"]), `"`) == "true"
 }
 
-// flag reads a boolean parameter, which the agent also takes as a string.
-func (in toolInput) flag(key string) bool { return strings.Trim(string(in[key]), `"`) == "true" }
-
-func (in toolInput) skill() string {
-	return strings.TrimPrefix(strings.TrimSpace(in.text("skill")), "/")
+func skillName(in toolInput) string {
+	return strings.TrimPrefix(strings.TrimSpace(in.Text("skill")), "/")
 }
 
 func splitMCP(name string) (server, tool string, ok bool) {
@@ -68,8 +52,12 @@ func ToCall(step policy.Step, cwd string, server func(name string) effect.Server
 	if err != nil {
 		return effect.Call{}, err
 	}
+	return toCall(step, in, cwd, server)
+}
+
+func toCall(step policy.Step, in toolInput, cwd string, server func(name string) effect.Server) (effect.Call, error) {
 	home, _ := os.UserHomeDir() // without one, ~ is an ordinary name
-	call, err := in.call(step.Tool, filepath.ToSlash(cwd), filepath.ToSlash(home))
+	call, err := describe(step.Tool, in, filepath.ToSlash(cwd), filepath.ToSlash(home))
 	if call.Action == effect.MCP || call.Action == effect.Foreign {
 		call.Args = step.Input
 	}
@@ -88,12 +76,10 @@ func (s *Settings) GateCall(step policy.Step, cwd string) (effect.Call, error) {
 	return s.withInlineCommands(step, call), nil
 }
 
-func (in toolInput) call(tool, cwd, home string) (call effect.Call, err error) {
+func describe(tool string, in toolInput, cwd, home string) (call effect.Call, err error) {
 	need := func(key string) string {
-		value := in.text(key)
-		if value == "" && string(in[key]) != `""` {
-			err = fmt.Errorf("the input of %s needs a string %q", tool, key)
-		}
+		value, missing := in.Need(tool, key)
+		err = cmp.Or(err, missing)
 		return value
 	}
 	file := func(key string) string { return absolutePath(strings.TrimSpace(need(key)), cwd, home) }
@@ -101,9 +87,8 @@ func (in toolInput) call(tool, cwd, home string) (call effect.Call, err error) {
 	case "Bash":
 		call = effect.Call{Action: effect.Shell, Command: need("command")}
 	case "Monitor":
-		var socket toolInput
-		if json.Unmarshal(in["ws"], &socket) == nil && socket.text("url") != "" && in.text("command") == "" {
-			call = effect.Call{Action: effect.Fetch, URL: socket.text("url")}
+		if socket := in.Object("ws"); socket.Text("url") != "" && in.Text("command") == "" {
+			call = effect.Call{Action: effect.Fetch, URL: socket.Text("url")}
 		} else {
 			call = effect.Call{Action: effect.Shell, Command: need("command")}
 		}
@@ -112,15 +97,15 @@ func (in toolInput) call(tool, cwd, home string) (call effect.Call, err error) {
 	case "Read":
 		call = effect.Call{Action: effect.ReadFile, Path: file("file_path")}
 	case "Glob", "Grep":
-		call = effect.Call{Action: effect.ReadFile, Path: absolutePath(in.searched(tool), cwd, home)}
+		call = effect.Call{Action: effect.ReadFile, Path: absolutePath(searchStart(tool, in), cwd, home)}
 	case "Write":
-		call = effect.Call{Action: effect.WriteFile, Path: file("file_path"), Content: in.text("content")}
+		call = effect.Call{Action: effect.WriteFile, Path: file("file_path"), Content: in.Text("content")}
 	case "Edit":
-		call = effect.Call{Action: effect.WriteFile, Path: file("file_path"), Content: in.text("new_string"), Replaces: in.text("old_string")}
+		call = effect.Call{Action: effect.WriteFile, Path: file("file_path"), Content: in.Text("new_string"), Replaces: in.Text("old_string")}
 	case "MultiEdit":
-		call = effect.Call{Action: effect.WriteFile, Path: file("file_path"), Content: in.editedText("new_string"), Replaces: in.editedText("old_string")}
+		call = effect.Call{Action: effect.WriteFile, Path: file("file_path"), Content: editedText(in, "new_string"), Replaces: editedText(in, "old_string")}
 	case "NotebookEdit":
-		call = effect.Call{Action: effect.WriteFile, Path: file("notebook_path"), Content: in.text("new_source")}
+		call = effect.Call{Action: effect.WriteFile, Path: file("notebook_path"), Content: in.Text("new_source")}
 	case "WebFetch":
 		call = effect.Call{Action: effect.Fetch, URL: need("url")}
 	case "WebSearch":
@@ -129,31 +114,31 @@ func (in toolInput) call(tool, cwd, home string) (call effect.Call, err error) {
 		call = effect.Call{Action: effect.Foreign, Tool: tool}
 		if server, name, ok := splitMCP(tool); ok && name != "" {
 			call = effect.Call{Action: effect.MCP, Server: effect.Server{Name: server}, Tool: name}
-		} else if name := currentName(tool); (among(name, freeTools) || among(name, askedTools)) && in.text("isolation") != "remote" ||
-			name == "ExitWorktree" && in.text("action") == "keep" {
+		} else if name := currentName(tool); (among(name, freeTools) || among(name, askedTools)) && in.Text("isolation") != "remote" ||
+			name == "ExitWorktree" && in.Text("action") == "keep" {
 			call.Action = effect.Inert
 		}
+	}
+	if call.Action == effect.WriteFile {
+		err = cmp.Or(err, in.Strings(tool, "content", "new_string", "old_string", "new_source"))
 	}
 	call.Dir = cwd
 	return call, err
 }
 
-// searched returns where a search starts. An absolute pattern of Glob brings its own folder.
-func (in toolInput) searched(tool string) string {
-	if pattern := in.text("pattern"); tool == "Glob" && path.IsAbs(pattern) {
+// searchStart returns where a search starts. An absolute pattern of Glob brings its own folder.
+func searchStart(tool string, in toolInput) string {
+	if pattern := in.Text("pattern"); tool == "Glob" && path.IsAbs(pattern) {
 		return patternFolder(pattern)
 	}
-	return cmp.Or(in.text("path"), ".")
+	return cmp.Or(in.Text("path"), ".")
 }
 
-func (in toolInput) editedText(key string) string {
-	var edits []toolInput
-	if json.Unmarshal(in["edits"], &edits) != nil {
-		return ""
-	}
+func editedText(in toolInput, key string) string {
+	edits := agent.Get[[]toolInput](in, "edits")
 	texts := make([]string, len(edits))
 	for i, edit := range edits {
-		texts[i] = edit.text(key)
+		texts[i] = edit.Text(key)
 	}
 	return strings.Join(texts, "\n")
 }

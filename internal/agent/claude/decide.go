@@ -100,7 +100,7 @@ func (j judge) decideStep(step policy.Step) policy.Decision {
 	in, err := parseInput(step)
 	var call effect.Call
 	if err == nil {
-		call, err = in.call(step.Tool, j.cwd, j.home)
+		call, err = describe(step.Tool, in, j.cwd, j.home)
 	}
 	if err != nil {
 		return policy.Decision{Outcome: policy.Deny, Why: err.Error()}
@@ -113,12 +113,12 @@ func (j judge) decide(tool string, call effect.Call, in toolInput) policy.Decisi
 	var r ruling
 	switch {
 	case call.Action == effect.Shell:
-		r = j.shell(tool, call.Command, in.flag("dangerouslyDisableSandbox"))
+		r = j.shell(tool, call.Command, leavesSandbox(in))
 	case call.Action == effect.OtherShell:
 		r = j.powerShell(call.Command)
 	case call.Action == effect.ReadFile:
 		r = j.readFile(tool, call.Path)
-		if pattern := in.text("pattern"); tool == "Glob" && !path.IsAbs(pattern) {
+		if pattern := in.Text("pattern"); tool == "Glob" && !path.IsAbs(pattern) {
 			start := path.Join(call.Path, patternFolder(pattern))
 			r = firmer(r, j.held(func(set *ruleSet) *rule { return set.reads.find(start) }))
 		}
@@ -254,9 +254,9 @@ func (j judge) fetch(tool, address string) ruling {
 
 // invoke decides a call that starts a skill or a subagent.
 func (j judge) invoke(tool string, in toolInput) ruling {
-	name := cmp.Or(in.text("subagent_type"), "general-purpose")
+	name := cmp.Or(in.Text("subagent_type"), "general-purpose")
 	if tool == "Skill" {
-		name = in.skill()
+		name = skillName(in)
 	}
 	e := j.extension(tool, name)
 	r := j.byRules(tool, func(set *ruleSet) *rule {

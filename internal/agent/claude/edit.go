@@ -133,8 +133,11 @@ type openFile struct {
 
 func (files editing) open(name string) *openFile {
 	if files[name] == nil {
-		old, _ := os.ReadFile(name)
+		old, _ := os.ReadFile(name) // one that is missing is made
 		file, err := jsonedit.Parse(old)
+		if err != nil { // UTF-16 is written back as UTF-8
+			file, err = jsonedit.Parse(settingsText(old))
+		}
 		if err != nil {
 			// Its edits go nowhere, and the check that follows shows that they achieved nothing.
 			file, _ = jsonedit.Parse(nil)

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
+	"fmt"
 	"os"
 	"path"
 	"slices"
@@ -22,6 +22,7 @@ type extension struct {
 	alias    string
 	unlock   *policy.Unlock
 	userOnly bool
+	nested   bool // in a subfolder, from where it takes effect only in the agent's own terminal
 	allow    ruleSet
 	mode     string      // a subagent's own permission mode
 	modeRule policy.Rule // where that is set
@@ -41,7 +42,10 @@ func (s *Settings) extension(tool, name string) *extension {
 	return nil
 }
 
-func (s *Settings) readExtensions() {
+// readExtensions finds the skills, commands and subagents. With nested, it looks in subfolders
+// whatever the rules say.
+func (s *Settings) readExtensions(nested bool) {
+	before := len(s.sources)
 	homes := []string{under(s.managedDir, ".claude"), s.configDir}
 	for _, dir := range lineage(s.dir) {
 		if home := under(dir, ".claude"); inside(dir, s.repo) && home != s.configDir {
@@ -73,6 +77,14 @@ func (s *Settings) readExtensions() {
 			s.readMarkdown(dir, "Agent", from, 0)
 		}
 	}
+	if nested || s.mayInvokeSkills() {
+		s.readNestedSkills()
+	}
+	for _, source := range s.sources[before:] {
+		if source.Status == "skipped" {
+			s.unreadExtensions = append(s.unreadExtensions, source.Name)
+		}
+	}
 	for _, e := range s.extensions {
 		s.addPreloads(e)
 	}
@@ -83,6 +95,7 @@ type origin struct {
 	scope  scope
 	prefix string // of its name
 	root   string // its plugin's folder
+	folder string // the project's subfolder that it belongs to
 }
 
 func (s *Settings) readSkills(dir string, from origin) {
@@ -90,6 +103,8 @@ func (s *Settings) readSkills(dir string, from origin) {
 		s.readExtension(path.Join(dir, entry.Name(), "SKILL.md"), "Skill", entry.Name(), from)
 	}
 }
+
+const maxCommandDepth = 8
 
 // readMarkdown reads a file, or a tree of them, in which each folder adds to a command's name.
 func (s *Settings) readMarkdown(name, tool string, from origin, depth int) {
@@ -104,8 +119,8 @@ func (s *Settings) readMarkdown(name, tool string, from origin, depth int) {
 	if target := s.links.Real(name); depth > 0 && inside(s.links.Real(path.Dir(name)), target) {
 		return
 	}
-	if depth > 8 {
-		s.skip(name, "this folder can't be read", errors.New("it is nested more than 8 deep"))
+	if depth > maxCommandDepth {
+		s.skip(name, "this folder can't be read", fmt.Errorf("it is nested more than %d deep", maxCommandDepth))
 		return
 	}
 	if depth > 0 {
@@ -117,11 +132,20 @@ func (s *Settings) readMarkdown(name, tool string, from origin, depth int) {
 }
 
 func (s *Settings) readExtension(file, tool, name string, from origin) {
-	data, _ := s.read(file, maxFileSize)
+	raw, ok := s.read(file, maxFileSize)
+	if !ok {
+		return
+	}
+	data := trimMark(raw)
 	inline := inlineCommands(string(data))
 	front := parseFrontMatter(file, data, len(inline) > 0)
 	tools, hooks, mode, servers := front["allowed-tools"], front["hooks"], front["permissionMode"], front["mcpServers"]
 	e := &extension{tool: tool, name: from.prefix + name, alias: from.prefix + cmp.Or(front["name"].text(), name)}
+	if from.folder != "" { // it takes the folder's name only if another skill has its own
+		if e.alias, e.nested = from.folder+":"+name, true; s.extension(tool, name) != nil {
+			e.name = e.alias
+		}
+	}
 	input := toolArgs{Skill: e.name}
 	if tool == "Agent" {
 		if from.root == "" {

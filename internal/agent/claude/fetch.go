@@ -4,6 +4,8 @@ import (
 	"net/url"
 	"path"
 	"strings"
+
+	"countersign/internal/shell"
 )
 
 // documentation is what WebFetch reaches without a rule: whole hosts, and folders of some.
@@ -29,6 +31,11 @@ func isDocumentation(u *url.URL) bool {
 }
 
 func plainHost(host string) string { return strings.TrimRight(strings.ToLower(host), ".") }
+
+// fetchFamily returns the addresses that a WebFetch rule is about.
+func (r *rule) fetchFamily() string {
+	return "https://" + strings.Join(r.pattern.parts, shell.Rest) + "/" + shell.Rest
+}
 
 // forHost returns a WebFetch rule that covers a host. A star stays within one label, unless it is
 // the whole pattern or its whole first label.

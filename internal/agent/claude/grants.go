@@ -43,7 +43,7 @@ func (j judge) ruleGrants(set *ruleSet) []policy.Grant {
 		add := func(call effect.Call) { grants = append(grants, policy.Grant{Rule: r.Rule, Call: call}) }
 		switch {
 		case !j.keeps(r), r.path.negated:
-		case r.content == "":
+		case r.content == "", isForeign(r.tool):
 			grants = append(grants, j.toolGrants(r)...)
 		case r.tool == "Bash":
 			if command, ok := shellFamily(r); ok {
@@ -69,7 +69,7 @@ func (j judge) ruleGrants(set *ruleSet) []policy.Grant {
 				grants = append(grants, pathGrants(r.Rule, effect.ReadFile, r.path.globs()...)...)
 			}
 		case r.tool == "WebFetch":
-			add(effect.Call{Action: effect.Fetch, URL: "https://" + strings.Join(r.pattern.parts, shell.Rest) + "/" + shell.Rest})
+			add(effect.Call{Action: effect.Fetch, URL: r.fetchFamily()})
 		}
 	}
 	return grants
@@ -77,9 +77,8 @@ func (j judge) ruleGrants(set *ruleSet) []policy.Grant {
 
 // sealedIn reports whether the sandbox is on, and no call can ask its way out unasked.
 func (j judge) sealedIn() bool {
-	leave := toolInput{"dangerouslyDisableSandbox": []byte("true")}
 	return j.sandbox.on && (!j.sandbox.leavable ||
-		j.held(func(set *ruleSet) *rule { return set.forParameter("Bash", leave) }).stand != allowed)
+		j.held(func(set *ruleSet) *rule { return set.forParameter("Bash", leaving()) }).stand != allowed)
 }
 
 // anyCommand grants every command. Where those are confined, the excluded ones are granted apart.
@@ -123,7 +122,7 @@ func (j judge) toolGrants(r *rule) []policy.Grant {
 	case "WebSearch":
 		return one(effect.Call{Action: effect.Search})
 	}
-	if among(r.tool, foreignTools) {
+	if isForeign(r.tool) {
 		return one(effect.Call{Action: effect.Foreign, Tool: r.tool})
 	}
 	name, tool, _ := splitMCP(strings.Join(r.pattern.parts, shell.Rest))

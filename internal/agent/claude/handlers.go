@@ -18,6 +18,8 @@ const (
 	sessionEvents = "Stop StopFailure SubagentStart SubagentStop UserPromptSubmit UserPromptExpansion Notification " +
 		"PostToolBatch PreCompact PostCompact SessionEnd TaskCreated TaskCompleted TeammateIdle CwdChanged FileChanged " +
 		"InstructionsLoaded WorktreeCreate WorktreeRemove MessageDisplay"
+	// wordyEvents hand their hooks text that the agent wrote, as a tool's do.
+	wordyEvents = "Stop StopFailure SubagentStop PostToolBatch MessageDisplay Notification TaskCreated TaskCompleted PostCompact"
 )
 
 // hooksRun reports whether the hooks of a scope are in force.
@@ -120,6 +122,8 @@ func (s *Settings) addHooks(events node, root string, after *policy.Unlock) {
 				hook.After, hook.Soon, hook.Later = after, among(event, sessionEvents), strings.HasPrefix(event, "PostToolUse")
 				if among(event, toolEvents) {
 					hook.Fires = s.trigger(group.get("matcher").text(), handler.get("if").text())
+				} else if among(event, wordyEvents) {
+					hook.Fires = func(policy.Step) bool { return false }
 				}
 				s.hooks = append(s.hooks, hook)
 			}

@@ -49,7 +49,7 @@ func (a Agent) Call(p *agent.Payload, dir, root string) (effect.Call, error) {
 		return effect.Call{}, err
 	}
 	step := policy.Step{Tool: p.Tool, Input: p.Input}
-	call, err := ToCall(step, dir, func(name string) effect.Server { return FindServer(root, a.Options, name) })
+	call, err := toCall(step, params, dir, func(name string) effect.Server { return FindServer(root, a.Options, name) })
 	if call.Action == effect.Foreign && !among(p.Tool, foreignTools) {
 		call = agent.Guess(p.Tool, params, dir)
 	}
@@ -59,10 +59,10 @@ func (a Agent) Call(p *agent.Payload, dir, root string) (effect.Call, error) {
 			return call, err
 		}
 		s.readPlugins()
-		s.readExtensions()
+		s.readExtensions(p.Tool == "Skill")
 		call = s.withInlineCommands(step, call)
 	}
-	call.Unsandboxed = toolInput(params).flag("dangerouslyDisableSandbox")
+	call.Unsandboxed = leavesSandbox(params)
 	return call, err
 }
 

@@ -4,19 +4,23 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 
 	"countersign/internal/effect"
 	"countersign/internal/policy"
+	"countersign/internal/shell"
 )
 
 // inlineCommand finds what the agent runs as it loads a skill: !`command`, or a fence that opens with "!".
-var inlineCommand = regexp.MustCompile("(?s)```!\\s*(.*?)```|(?:^|[\\s\\pZ\\x{feff}])!`([^`]+)`")
+var inlineCommand = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile("(?s)```!\\s*(.*?)```|(?:^|[\\s\\pZ\\x{feff}])!`([^`]+)`")
+})
 
 func inlineCommands(skill string) (commands []string) {
 	if !strings.Contains(skill, "!`") && !strings.Contains(skill, "```!") { // far quicker than the search
 		return nil
 	}
-	for _, match := range inlineCommand.FindAllStringSubmatch(skill, -1) {
+	for _, match := range inlineCommand().FindAllStringSubmatch(skill, -1) {
 		commands = append(commands, strings.TrimSpace(match[1]+match[2]))
 	}
 	return commands
@@ -59,13 +63,13 @@ func (s *Settings) addPreloads(subagent *extension) {
 	}
 }
 
-var placeholder = regexp.MustCompile(`\$ARGUMENTS(\[\d+\])?|\$\d+`)
+var placeholder = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$ARGUMENTS(\[\d+\])?|\$\d+`) })
 
 // withArguments puts a skill's arguments into a command, as text. Where quotes make it unsure which
 // word a number means, it stands for them all.
 func withArguments(command, args string) string {
 	words := strings.Fields(args)
-	return placeholder.ReplaceAllStringFunc(command, func(name string) string {
+	return placeholder().ReplaceAllStringFunc(command, func(name string) string {
 		n, err := strconv.Atoi(strings.Trim(strings.TrimPrefix(name, "$ARGUMENTS"), "$[]"))
 		switch {
 		case err != nil:
@@ -90,15 +94,34 @@ func (s *Settings) withInlineCommands(step policy.Step, call effect.Call) effect
 	in, _ := parseInput(step) // the call was made from it
 	var skills []*extension
 	if step.Tool == "Skill" {
-		skills = s.inlineSkills(in.skill())
-	} else if subagent := s.extension("Agent", in.text("subagent_type")); subagent != nil {
+		skills = s.inlineSkills(skillName(in))
+	} else if subagent := s.extension("Agent", in.Text("subagent_type")); subagent != nil {
 		skills = s.preloaded(subagent)
 	}
+	var commands []string
 	for _, skill := range skills {
 		for _, command := range skill.inline {
-			command = withArguments(command, in.text("args"))
-			call.Action, call.Command = effect.Shell, call.Command+"(\n"+command+"\n)\n"
+			commands = append(commands, withArguments(command, in.Text("args")))
 		}
 	}
+	for _, file := range s.unreadExtensions {
+		if mayLoad(step.Tool, skillName(in), file, s.extension("Agent", in.Text("subagent_type"))) {
+			commands = append(commands, shell.Any+" "+shell.Quote(file)) // a command that can't be resolved is held
+		}
+	}
+	for _, command := range commands {
+		call.Action, call.Command = effect.Shell, call.Command+"(\n"+command+"\n)\n"
+	}
 	return call
+}
+
+// mayLoad reports whether a call may load a file or folder of extensions that we couldn't read.
+// A skill is named after its file or folder, but a subagent by what its file says.
+func mayLoad(tool, skill, file string, subagent *extension) bool {
+	ofAgents := strings.Contains(file+"/", "/agents/")
+	if tool != "Skill" {
+		return ofAgents || subagent != nil && subagent.preloads.present()
+	}
+	name, isFile := strings.CutSuffix(strings.Replace(file, "/SKILL.md", ".md", 1), ".md")
+	return !isFile && !ofAgents || strings.HasSuffix(":"+skill, ":"+baseName(name))
 }

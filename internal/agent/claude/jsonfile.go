@@ -9,10 +9,11 @@ import (
 	"github.com/tailscale/hujson"
 
 	"countersign/internal/policy"
+	"countersign/internal/textfile"
 )
 
 const (
-	maxFileSize  = 4 << 20  // settings, server lists, skills
+	maxFileSize  = 2 << 20  // the agent's own limit for settings and server lists, and twice that for skills
 	maxStateSize = 64 << 20 // .claude.json, which grows with every project
 )
 
@@ -38,12 +39,33 @@ type node struct {
 	doc   *document
 }
 
+// trimMark takes off a byte-order mark. The agent reads all but its settings as UTF-8, whatever they are.
+func trimMark(raw []byte) []byte { return bytes.TrimPrefix(raw, []byte("\ufeff")) }
+
+// settingsText decodes a settings file. Of the two orders of UTF-16, the agent reads only Windows' own.
+func settingsText(raw []byte) []byte {
+	if bytes.HasPrefix(raw, []byte("\xfe\xff")) {
+		return raw
+	}
+	return textfile.Decode(raw)
+}
+
+// parseSettings returns a settings file, and the first flaw for which the agent would skip it.
+func parseSettings(name string, raw []byte) (node, error) {
+	root, err := parseJSON(name, settingsText(raw))
+	if err != nil {
+		return root, err
+	}
+	return root, checkSettings(root)
+}
+
 // parseJSON reads strict JSON, as the agent does. An empty file is an empty object.
 func parseJSON(name string, data []byte) (node, error) {
 	if len(bytes.TrimSpace(data)) == 0 {
 		data = []byte("{}")
 	}
 	doc := &document{name: name}
+	doc.newlines = make([]int, 0, bytes.Count(data, []byte("\n")))
 	for i, b := range data {
 		if b == '\n' {
 			doc.newlines = append(doc.newlines, i)
@@ -68,6 +90,8 @@ func syntaxFlaw(doc *document, data []byte) error {
 	at := int(bad.Offset) - 1
 	before := bytes.TrimSpace(data[:at])
 	switch {
+	case bytes.IndexByte(data[:min(len(data), 4)], 0) >= 0:
+		return &flaw{1, "it must be saved as UTF-8"}
 	case data[at] == '/':
 		return &flaw{doc.lineAt(at), "JSON has no comments"}
 	case (data[at] == ']' || data[at] == '}') && bytes.HasSuffix(before, []byte(",")):

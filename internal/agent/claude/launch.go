@@ -1,7 +1,6 @@
 package claude
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -13,6 +12,7 @@ import (
 
 	"countersign/internal/agent"
 	"countersign/internal/boundary"
+	"countersign/internal/textfile"
 )
 
 const (
@@ -86,14 +86,12 @@ func takeSettings(args []string) (settings map[string]any, rest []string, err er
 	}
 	text := []byte(given)
 	if !strings.HasPrefix(strings.TrimSpace(given), "{") {
-		if text, err = os.ReadFile(given); err != nil {
+		if text, err = textfile.ReadBytes(given, maxFileSize); err != nil {
 			return nil, nil, fmt.Errorf("can't read --settings: %w", err)
 		}
 	}
-	text = bytes.TrimPrefix(text, []byte("\ufeff"))
-	root, err := parseJSON("--settings", text)
-	if err == nil {
-		err = cmp.Or(checkSettings(root), json.Unmarshal(text, &settings))
+	if _, err = parseSettings("--settings", text); err == nil {
+		err = json.Unmarshal(settingsText(text), &settings)
 	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("the agent would skip --settings, and the gate with it: %w; correct that", err)
@@ -103,10 +101,12 @@ func takeSettings(args []string) (settings map[string]any, rest []string, err er
 
 // ModelHosts implements agent.Runner.
 func (a Agent) ModelHosts() boundary.Hosts {
-	var user struct{ Env map[string]string }
-	text, _ := os.ReadFile(filepath.Join(a.userFolder(), "settings.json"))
-	_ = json.Unmarshal([]byte(strings.TrimPrefix(string(text), "\ufeff")), &user) // the agent skips a bad file too
-	get := func(name string) string { return cmp.Or(user.Env[name], os.Getenv(name)) }
+	text, _ := textfile.ReadBytes(filepath.Join(a.userFolder(), "settings.json"), maxFileSize)
+	user, err := parseSettings("", text)
+	if err != nil {
+		user = node{} // the agent skips a bad file too
+	}
+	get := func(name string) string { return cmp.Or(user.get("env", name).text(), os.Getenv(name)) }
 	on := func(name string) bool { return slices.Contains([]string{"1", "true"}, strings.ToLower(get(name))) }
 
 	hosts := boundary.Hosts{"api.anthropic.com", "platform.claude.com", "claude.ai"}

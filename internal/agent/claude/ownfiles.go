@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"countersign/internal/boundary"
-	"countersign/internal/effect"
 	"countersign/internal/shell"
 )
 
@@ -27,6 +26,7 @@ func Guard(b *boundary.Boundary, dir string, opt Options) {
 		}
 	}
 	b.Policy = append(b.Policy, b.Real(dir+"/.mcp.json"), b.Home+"/.claude.json", user+"/.claude.json", user+"/plugins/**")
+	b.Policy = append(b.Policy, dir+"/**/.claude/skills/**") // a subfolder's skills load once a file there is read
 	// The gate is wired into the user's settings, and a managed file can overrule those.
 	managed := b.Real(cmp.Or(opt.ManagedDir, systemManagedDir())) + "/**"
 	b.Policy = append(b.Policy, managed)
@@ -52,9 +52,17 @@ func linksIn(dir string) []string {
 	})
 }
 
-// Hosts returns the hosts that the policy lets the agent contact. A wildcard that would cover
-// strangers' hosts vouches for none.
-func (s *Settings) Hosts() boundary.Hosts {
+// Hosts returns the hosts that the settings for dir let the agent contact. A wildcard that would
+// cover strangers' hosts vouches for none, nor do settings that can't be read.
+func Hosts(dir string, opt Options) boundary.Hosts {
+	s, err := load(dir, opt)
+	if err != nil {
+		return nil
+	}
+	s.readRules()
+	if !opt.NoSandbox {
+		s.readSandbox()
+	}
 	var hosts boundary.Hosts
 	add := func(host string) {
 		if !shell.Open(host) || !boundary.Stranger(host) {
@@ -66,14 +74,14 @@ func (s *Settings) Hosts() boundary.Hosts {
 			add(place)
 		}
 	}
-	p := s.Policy(modeDefault)
-	for _, grant := range p.Grants {
-		if grant.Call.Action == effect.Fetch && grant.Rule.File != "" && grant.After == nil {
-			add(boundary.Host(grant.Call.URL))
+	for _, r := range s.allow.rules {
+		if r.tool == "WebFetch" && r.content != "" {
+			add(boundary.Host(r.fetchFamily()))
 		}
 	}
-	if p.Sandbox != nil {
-		for _, h := range p.Sandbox.Hosts {
+	if s.sandbox.on {
+		box, _ := s.judge(modeDefault).reach()
+		for _, h := range box.Hosts {
 			add(h.Host)
 		}
 	}

@@ -22,7 +22,7 @@ func (s *Settings) readPlugins() {
 	for _, skills := range slices.Compact([]string{under(s.configDir, "skills"), under(s.dir, ".claude/skills")}) {
 		for _, entry := range s.list(skills) {
 			root := under(skills, entry.Name())
-			manifest := s.readJSON(under(root, ".claude-plugin/plugin.json"), nil)
+			manifest := s.readJSON(under(root, ".claude-plugin/plugin.json"))
 			name := cmp.Or(manifest.get("name").text(), entry.Name())
 			if manifest.present() && !s.setting(userScope, "enabledPlugins", name+"@skills-dir").isFalse() {
 				s.plugins = append(s.plugins, plugin{name, root, manifest, false})
@@ -40,7 +40,7 @@ func (s *Settings) readPlugins() {
 	if len(enabled) == 0 {
 		return
 	}
-	installed := s.readJSON(under(s.configDir, "plugins/installed_plugins.json"), nil).get("plugins")
+	installed := s.readJSON(under(s.configDir, "plugins/installed_plugins.json")).get("plugins")
 	for _, id := range slices.Sorted(maps.Keys(enabled)) {
 		name, market, _ := strings.Cut(id, "@")
 		root := cmp.Or(s.inMarketplace(name, market), s.installPath(installed.get(id)))
@@ -48,7 +48,7 @@ func (s *Settings) readPlugins() {
 			s.unseen("plugin "+id, "enabled, but not installed here")
 			continue
 		}
-		manifest := s.readJSON(under(root, ".claude-plugin/plugin.json"), nil)
+		manifest := s.readJSON(under(root, ".claude-plugin/plugin.json"))
 		s.plugins = append(s.plugins, plugin{name, root, manifest, enabled[id].scope == managedScope})
 	}
 }
@@ -60,7 +60,7 @@ func (s *Settings) inMarketplace(name, market string) string {
 		return ""
 	}
 	dir := absolutePath(source.get("path").text(), s.dir, s.home)
-	for _, entry := range s.readJSON(under(dir, ".claude-plugin/marketplace.json"), nil).get("plugins").items() {
+	for _, entry := range s.readJSON(under(dir, ".claude-plugin/marketplace.json")).get("plugins").items() {
 		if folder := entry.get("source").text(); folder != "" && entry.get("name").text() == name {
 			return under(dir, folder)
 		}
@@ -82,13 +82,13 @@ func (s *Settings) installPath(entry node) string {
 // parts returns a plugin's usual file for one kind of component, and whatever its manifest adds
 // under key: an object, a file's name, or a list of either.
 func (p plugin) parts(s *Settings, key, usual string) []node {
-	parts := []node{s.readJSON(under(p.root, usual), nil)}
+	parts := []node{s.readJSON(under(p.root, usual))}
 	value := p.manifest.get(key)
 	for _, item := range append(value.items(), value) {
 		if item.kind() == '{' {
 			parts = append(parts, item)
 		} else if name := path.Clean(item.text()); item.text() != "" && name != usual {
-			parts = append(parts, s.readJSON(under(p.root, name), nil))
+			parts = append(parts, s.readJSON(under(p.root, name)))
 			usual = name // a lone name comes up twice
 		}
 	}

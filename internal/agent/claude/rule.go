@@ -37,14 +37,6 @@ func parseRule(cited policy.Rule) *rule {
 	return r
 }
 
-// currentName maps a tool's former name to the one that it has now.
-func currentName(tool string) string {
-	if tool == "Task" {
-		return "Agent"
-	}
-	return tool
-}
-
 // wildcard is text in which each gap between parts stands for any run of characters.
 type wildcard struct {
 	parts []string
@@ -223,6 +215,8 @@ func (set *ruleSet) index(r *rule, list policy.Outcome, at anchors) bool {
 			r.pattern.parts = []string{r.tool + " " + name[:len(name)-2], ""}
 		}
 		set.names.add(r)
+	case isForeign(r.tool): // we can't know what its content means
+		r.pattern = parseWildcard(r.content)
 	default:
 		return false // Write(path), Glob(path) and the like are never consulted
 	}

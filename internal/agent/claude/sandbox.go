@@ -3,6 +3,7 @@ package claude
 import (
 	"cmp"
 	"path"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -34,6 +35,15 @@ func (s *Settings) readSandbox() {
 		r.pattern = parseCommandPattern(r.content)
 		box.excluded.commands.add(r)
 		box.excluded.rules = append(box.excluded.rules, r)
+	}
+	// On Linux a confined command has a network of its own, and the setting does nothing.
+	if binding := s.setting(userScope, "sandbox", "network", "allowLocalBinding"); binding.isTrue() && runtime.GOOS == "darwin" {
+		s.doubts = append(s.doubts, policy.Doubt{
+			Rule: binding.rule("sandbox.network.allowLocalBinding"), Fix: "remove sandbox.network.allowLocalBinding",
+			What: "a confined command can listen for connections, and reach this machine's services",
+		})
+	} else if binding.isTrue() {
+		s.assume("The agent doesn't run on macOS, where allowLocalBinding lets a confined command listen for connections.")
 	}
 	if !s.setting(userScope, "sandbox", "failIfUnavailable").isTrue() {
 		s.assume("The sandbox starts. Without failIfUnavailable, commands run unconfined where it can't.")

@@ -3,7 +3,6 @@
 package claude
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -18,6 +17,7 @@ import (
 	"countersign/internal/agent"
 	"countersign/internal/boundary"
 	"countersign/internal/policy"
+	"countersign/internal/textfile"
 )
 
 // Options says where the agent's files are, beyond the project.
@@ -73,6 +73,7 @@ type Settings struct {
 	hooks            []policy.Hook
 	extensions       []*extension
 	withInline       []*extension // the skills that run commands as they load, whether or not they widen the policy
+	unreadExtensions []string     // files and folders of skills and subagents that couldn't be read
 
 	sources     []policy.Source
 	doubts      []policy.Doubt
@@ -101,7 +102,7 @@ func Scan(dir string, opt Options) (*Settings, error) {
 	s.readPlugins()
 	s.readServers()
 	s.readHooks()
-	s.readExtensions()
+	s.readExtensions(false)
 	s.unseen("launch flags", "--allowedTools, --add-dir, --mcp-config and the like")
 	s.unseen("remote policy", "settings and connectors that come from an account or device management")
 	return s, nil
@@ -163,7 +164,7 @@ func systemManagedDir() string {
 
 // mainWorktree returns the checkout that a linked worktree belongs to, or else repo itself.
 func mainWorktree(repo string) string {
-	link, _ := agent.ReadRegular(under(repo, ".git"), maxFileSize) // a folder, in an ordinary checkout
+	link, _ := textfile.ReadBytes(under(repo, ".git"), maxFileSize) // a folder, in an ordinary checkout
 	gitDir, _ := strings.CutPrefix(strings.TrimSpace(string(link)), "gitdir: ")
 	if main, _, linked := strings.Cut(absolutePath(gitDir, repo, ""), "/.git/worktrees/"); linked {
 		return main
@@ -196,38 +197,53 @@ func lineage(dir string) []string {
 }
 
 func (s *Settings) addLayer(name string, scope scope, anchor string) {
-	if root := s.readJSON(name, checkSettings); root.present() {
+	raw, ok := s.read(name, maxFileSize)
+	if !ok {
+		return
+	}
+	root, err := parseSettings(name, raw)
+	if bad, mistyped := errors.AsType[*flaw](err); mistyped && scope == managedScope && root.kind() == '{' {
+		s.doubts = append(s.doubts, policy.Doubt{
+			Rule: policy.Rule{File: name, Line: bad.line}, Fix: fmt.Sprintf("mend line %d", bad.line),
+			What: "the agent keeps this file, but may drop a setting: " + bad.what,
+		})
+		err = nil
+	}
+	if s.accept(name, err) {
 		s.layers = append(s.layers, layer{root, scope, anchor})
 	}
 }
 
-// readJSON reads a source of policy. It returns an absent node if the file is missing or unusable.
-func (s *Settings) readJSON(name string, check func(node) error) node {
-	data, ok := s.read(name, maxFileSize)
-	if !ok {
-		return node{}
+// readJSON reads another source of policy. It returns an absent node if the file is missing or unusable.
+func (s *Settings) readJSON(name string) node {
+	if raw, ok := s.read(name, maxFileSize); ok {
+		if root, err := parseJSON(name, trimMark(raw)); s.accept(name, err) {
+			return root
+		}
 	}
-	root, err := parseJSON(name, data)
-	if err == nil && check != nil {
-		err = check(root)
-	}
-	if err != nil {
-		s.skip(name, "the agent skips this whole file", err)
-		return node{}
-	}
-	s.sources = append(s.sources, policy.Source{Name: name, Status: "read"})
-	return root
+	return node{}
 }
 
-func (s *Settings) read(name string, limit int64) ([]byte, bool) {
-	if data, ok := s.overlay[name]; ok {
-		return bytes.TrimPrefix(data, []byte("\ufeff")), true
+// accept lists a file among the sources, as skipped if there is an error.
+func (s *Settings) accept(name string, err error) bool {
+	if err != nil {
+		s.skip(name, "the agent skips this whole file", err)
+	} else {
+		s.sources = append(s.sources, policy.Source{Name: name, Status: "read"})
 	}
-	data, err := agent.ReadRegular(name, limit)
+	return err == nil
+}
+
+// read returns a file's bytes. One that is there but can't be read is listed as skipped.
+func (s *Settings) read(name string, limit int64) ([]byte, bool) {
+	if raw, ok := s.overlay[name]; ok {
+		return raw, true
+	}
+	raw, err := textfile.ReadBytes(name, limit)
 	if err != nil && !agent.Absent(err) {
 		s.skip(name, "this file can't be read", err)
 	}
-	return data, err == nil
+	return raw, err == nil
 }
 
 func (s *Settings) list(dir string) []fs.DirEntry {
@@ -242,7 +258,7 @@ func (s *Settings) list(dir string) []fs.DirEntry {
 }
 
 func (s *Settings) skip(name, what string, err error) {
-	source := policy.Source{Name: name, Status: "skipped", Detail: err.Error()}
+	source := policy.Source{Name: name, Status: "skipped", Detail: strings.Replace(err.Error(), name, "it", 1)}
 	fix := "make it readable, or remove it"
 	if bad, ok := errors.AsType[*flaw](err); ok {
 		source.Line, fix = bad.line, fmt.Sprintf("mend line %d", bad.line)

@@ -72,7 +72,7 @@ func TestSkippedFilesSayWhyAndWhere(t *testing.T) {
 		"{\"a\":\n":                              "1: it is not JSON",
 		"[]":                                     "1: it is not a JSON object",
 		strings.Repeat("[", 1<<20):               "1: it is not JSON",
-		"{}" + strings.Repeat(" ", 5<<20) + "\n": "0: it is larger than 4 MB",
+		"{}" + strings.Repeat(" ", 5<<20) + "\n": "0: it is over the limit of 2 MB",
 	} {
 		p := scan(t, layOut(t, files{projectFile: text})).Policy("default")
 		source := p.Sources[0]
@@ -93,7 +93,7 @@ func TestPipesAndLinkLoopsDoNotHang(t *testing.T) {
 		}
 	}
 	settings := scan(t, s)
-	if doubts := settings.Policy("default").Doubts; len(doubts) != 1 || !strings.Contains(doubts[0].What, "not a regular file") {
+	if doubts := settings.Policy("default").Doubts; len(doubts) != 1 || !strings.Contains(doubts[0].What, "not a plain file") {
 		t.Errorf("got doubts %+v", doubts)
 	}
 	equal(t, []policy.Outcome{settings.Decide("", bashStep("cat loop/x")).Outcome}, policy.Allow)
@@ -249,4 +249,61 @@ func TestToCall(t *testing.T) {
 			t.Errorf("%s %s: got %q, want %q", test.tool, test.input, got, test.want)
 		}
 	}
+}
+
+func TestSettingsAreDecodedAsTheAgentDoes(t *testing.T) {
+	text := permissions(ruleList("allow", "Bash(one)"))
+	wide := func(mark, form string) string {
+		return mark + strings.Join(strings.Split(text, ""), "\x00") + form
+	}
+	for name, test := range map[string]struct{ text, skipped string }{
+		"UTF-16":            {wide("\xff\xfe", "\x00"), ""},
+		"UTF-16, big end":   {wide("\xfe\xff\x00", ""), "it must be saved as UTF-8"},
+		"UTF-16, no mark":   {wide("", "\x00"), "it must be saved as UTF-8"},
+		"two marks":         {"\ufeff\ufeff" + text, "it is not JSON"},
+		"Latin-1":           {"{\"a\":\"\xe9\"," + text[1:], ""},
+		"at the size limit": {text + strings.Repeat(" ", 2<<20-len(text)), ""},
+		"past it":           {text + strings.Repeat(" ", 2<<20-len(text)+1), "it is over the limit of 2 MB"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := layOut(t, nil)
+			s.Write(t, projectFile, test.text)
+			settings, want := scan(t, s), policy.Allow
+			if test.skipped != "" {
+				want = policy.Ask
+			}
+			equal(t, []policy.Outcome{settings.Decide("default", bashStep("one")).Outcome}, want)
+			if detail := settings.Policy("default").Sources[0].Detail; !strings.HasPrefix(detail, test.skipped) {
+				t.Errorf("got %q, want %q", detail, test.skipped)
+			}
+			equal(t, s.Run(t, []policy.Step{bashStep("one")}).Decisions, want)
+		})
+	}
+}
+
+func TestUnknownToolsAreGrantedButNotSlipsOrJunk(t *testing.T) {
+	p := scan(t, layOut(t, files{projectFile: permissions(ruleList("allow", "Frob", "SendMail(to:*)", "Artifact",
+		"Webfetch", "Bsah(ls)", "Reads", "MultiEdit", "LS", "Search(*)", "TodoWrite", "git status", "frob", "// Note", "Write(src/**)"))})).Policy("default")
+	equal(t, familiesOf(p, false), "Frob", "SendMail", "Artifact")
+}
+
+func TestLocalBindingIsStated(t *testing.T) {
+	p := scan(t, layOut(t, files{projectFile: `{"sandbox":{"enabled":true,"network":{"allowLocalBinding":true}}}`})).Policy("default")
+	if !strings.Contains(fmt.Sprint(p.Doubts, p.Assumptions), "allowLocalBinding") {
+		t.Errorf("got doubts %+v and assumptions %q", p.Doubts, p.Assumptions)
+	}
+}
+
+func TestNoProgramsNameBarsAWrite(t *testing.T) {
+	s := layOut(t, files{projectFile: permissions(ruleList("allow", "Edit(**)"), ruleList("ask", "Edit(a)"), ruleList("deny", "Bash(echo *)", "Edit(b)"))})
+	barred := func(name string) bool {
+		return scan(t, s).Policy("default").Decide(effect.Call{Action: effect.WriteFile, Path: s.Root + name}, nil).Barred
+	}
+	equal(t, []bool{barred("/a"), barred("/b")}, false, true) // printf x > a runs
+}
+
+func TestNiceGetsAPathPastADenyRule(t *testing.T) {
+	p := scan(t, layOut(t, files{projectFile: permissions(ruleList("allow", "Bash(/bin/one *)"), ruleList("deny", "Bash(one *)"))})).Policy("default")
+	call := effect.Call{Action: effect.Shell, Command: "/bin/one a"}
+	equal(t, []string{string(p.Decide(call, nil).Outcome), p.Spell(call, nil)[0].Brief}, "allow", "nice /bin/one a")
 }

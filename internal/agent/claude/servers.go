@@ -3,12 +3,11 @@ package claude
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"slices"
 	"strings"
 
+	"countersign/internal/agent"
 	"countersign/internal/effect"
-	"countersign/internal/policy"
 	"countersign/internal/shell"
 )
 
@@ -62,62 +61,64 @@ func toolPrefix(name string) string {
 
 // readServers reads every scope, from the one that wins a shared name to the one that loses it.
 func (s *Settings) readServers() {
-	if managed := s.readJSON(under(s.managedDir, "managed-mcp.json"), nil); managed.present() {
+	if managed := s.readJSON(under(s.managedDir, "managed-mcp.json")); managed.present() {
 		s.addServers(managed.get("mcpServers"), "", "", nil)
 		return // it shuts out every other scope
 	}
 	user, project := s.readState()
-	s.addServers(project.servers, "", "", project.Disabled)
-	rejected := slices.Concat(project.Disabled, project.Rejected)
+	s.addServers(project.servers, "", "", project.disabled)
+	rejected := slices.Concat(project.disabled, project.rejected)
 	for _, item := range s.merged(userScope, "disabledMcpjsonServers") {
 		rejected = append(rejected, item.text())
 	}
 	for _, dir := range lineage(s.dir) {
-		s.addServers(s.readJSON(under(dir, ".mcp.json"), nil).get("mcpServers"), "", "", rejected)
+		s.addServers(s.readJSON(under(dir, ".mcp.json")).get("mcpServers"), "", "", rejected)
 	}
-	s.addServers(user.servers, "", "", project.Disabled)
+	s.addServers(user.servers, "", "", project.disabled)
 	for _, p := range s.plugins {
 		for _, file := range p.parts(s, "mcpServers", ".mcp.json") {
-			s.addServers(cmp.Or(file.get("mcpServers"), file), "plugin:"+p.name+":", p.root, project.Disabled)
+			s.addServers(cmp.Or(file.get("mcpServers"), file), "plugin:"+p.name+":", p.root, project.disabled)
 		}
 	}
 }
 
-// serverState is the part of .claude.json that is about the user's servers, or one project's.
-type serverState struct {
-	Servers  json.RawMessage `json:"mcpServers"`
-	Disabled []string        `json:"disabledMcpServers"`
-	Rejected []string        `json:"disabledMcpjsonServers"`
-	servers  node
-}
-
-// readState reads .claude.json. It can run to many megabytes, so only its servers become nodes.
+// readState returns the user's part of .claude.json, and this project's. The file can run to many
+// megabytes, so only its servers become nodes.
 func (s *Settings) readState() (user, project serverState) {
-	data, ok := s.read(s.stateFile, maxStateSize)
+	raw, ok := s.read(s.stateFile, maxStateSize)
+	data := trimMark(raw)
 	if !ok || len(data) == 0 {
 		return user, project
 	}
-	var state struct {
-		serverState
-		Projects map[string]serverState `json:"projects"`
+	state, err := agent.ParseObject(data)
+	var projects agent.Object
+	if err == nil && bytes.HasPrefix(state["projects"], []byte("{")) {
+		projects, err = agent.ParseObject(state["projects"])
 	}
-	if err := json.Unmarshal(data, &state); err != nil {
+	if err != nil {
 		s.skip(s.stateFile, "this file can't be read", err)
 		return user, project
 	}
-	s.sources = append(s.sources, policy.Source{Name: s.stateFile, Status: "read"})
-	user = state.serverState
+	s.accept(s.stateFile, nil)
+	var entry agent.Object
 	for _, dir := range []string{s.dir, s.repo, mainWorktree(s.repo)} {
-		if entry, known := state.Projects[s.links.Real(dir)]; known && len(project.Servers) <= len("{}") {
-			project = entry
+		if name := s.links.Real(dir); projects[name] != nil && len(entry["mcpServers"]) <= len("{}") {
+			entry = projects.Object(name)
 		}
 	}
-	for _, scope := range []*serverState{&user, &project} {
+	read := func(part agent.Object) serverState {
 		// Line breaks stand in for what precedes the servers, so that their lines are the file's.
-		before := bytes.Count(data[:max(bytes.Index(data, scope.Servers), 0)], []byte("\n"))
-		scope.servers, _ = parseJSON(s.stateFile, append(bytes.Repeat([]byte("\n"), before), scope.Servers...))
+		before := bytes.Count(data[:max(bytes.Index(data, part["mcpServers"]), 0)], []byte("\n"))
+		servers, _ := parseJSON(s.stateFile, append(bytes.Repeat([]byte("\n"), before), part["mcpServers"]...))
+		return serverState{servers, agent.Get[[]string](part, "disabledMcpServers"), agent.Get[[]string](part, "disabledMcpjsonServers")}
 	}
-	return user, project
+	return read(state), read(entry)
+}
+
+// serverState is what .claude.json says of the user's servers, or of one project's.
+type serverState struct {
+	servers            node
+	disabled, rejected []string
 }
 
 func (s *Settings) addServers(list node, prefix, root string, disabled []string) {

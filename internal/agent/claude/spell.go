@@ -8,10 +8,10 @@ import (
 	"path"
 	"strings"
 
-	"countersign/internal/agent"
 	"countersign/internal/effect"
 	"countersign/internal/policy"
 	"countersign/internal/shell"
+	"countersign/internal/textfile"
 )
 
 // toolArgs is the parameters of every call that this package writes.
@@ -48,8 +48,11 @@ type matcher struct{ start judge }
 type spelling struct {
 	tool  string
 	call  effect.Call
-	leave bool
+	input toolInput // its other parameters
 }
+
+// leaving is the parameter with which a command asks to run outside the sandbox.
+func leaving() toolInput { return toolInput{"dangerouslyDisableSandbox": []byte("true")} }
 
 // after returns the state of a session once a skill or subagent has been invoked.
 func (j judge) after(e *extension) judge {
@@ -66,17 +69,22 @@ func (j judge) after(e *extension) judge {
 	return j
 }
 
-func (m matcher) state(after *policy.Unlock) judge {
+// unlocked returns the skill or subagent that an unlock invokes, if any.
+func (m matcher) unlocked(after *policy.Unlock) *extension {
 	for _, e := range m.start.extensions {
 		if e.unlock == after {
-			return m.start.after(e)
+			return e
 		}
 	}
-	return m.start
+	return nil
 }
 
 func (m matcher) Decide(call effect.Call, after *policy.Unlock) policy.Decision {
-	_, d := m.state(after).choose(call)
+	e := m.unlocked(after)
+	_, d := m.start.after(e).choose(call)
+	if e != nil && e.nested && d.Outcome == policy.Allow {
+		d.Outcome, d.RunsInTerminal, d.Why = policy.Ask, true, "a subfolder's skill allows it, in the agent's own terminal"
+	}
 	return d
 }
 
@@ -105,11 +113,7 @@ func (j judge) choose(call effect.Call) (best spelling, decision policy.Decision
 	}
 	byProgram := false // a rule about a program held one of the ways
 	for i, way := range j.spellings(call) {
-		var in toolInput
-		if way.leave {
-			in = toolInput{"dangerouslyDisableSandbox": json.RawMessage("true")}
-		}
-		d := j.decide(way.tool, way.call, in)
+		d := j.decide(way.tool, way.call, way.input)
 		if among(way.tool, "Write Edit") && d.Outcome == policy.Allow && !j.canReplace(way.tool, call.Path) {
 			d.Outcome, d.Why = policy.Ask, "the file would have to be read in full first"
 		}
@@ -146,9 +150,9 @@ func (j judge) spellings(call effect.Call) []spelling {
 	bash := func(command string) {
 		run := effect.Call{Action: effect.Shell, Command: command}
 		if j.sandbox.on && j.sandbox.leavable {
-			ways = append(ways, spelling{"Bash", run, true})
+			ways = append(ways, spelling{"Bash", run, leaving()})
 		}
-		ways = append(ways, spelling{"Bash", run, false})
+		ways = append(ways, spelling{"Bash", run, nil})
 	}
 	file := shell.Quote(call.Path)
 	switch call.Action {
@@ -209,7 +213,7 @@ func fileSize(name string) int64 {
 }
 
 func (m matcher) Spell(call effect.Call, after *policy.Unlock) []policy.Step {
-	j := m.state(after)
+	j := m.start.after(m.unlocked(after))
 	way, _ := j.choose(call)
 	var steps []policy.Step
 	if call.Action == effect.Shell && call.Dir != "" && call.Dir != j.dir {
@@ -221,7 +225,7 @@ func (m matcher) Spell(call effect.Call, after *policy.Unlock) []policy.Step {
 	var args toolArgs
 	switch way.tool {
 	case "Bash", "PowerShell":
-		args = toolArgs{Command: way.call.Command, Leave: way.leave}
+		args = toolArgs{Command: way.call.Command, Leave: leavesSandbox(way.input)}
 	case "Monitor":
 		args = toolArgs{Command: call.Command, Description: "Run", Timeout: 60000}
 	case "Read":
@@ -244,7 +248,7 @@ func (m matcher) Spell(call effect.Call, after *policy.Unlock) []policy.Step {
 
 // quotable returns the text that an edit must replace to replace a whole file.
 func quotable(name string) string {
-	data, _ := agent.ReadRegular(name, maxQuoted) // an edit of nothing makes a new file
+	data, _ := textfile.Read(name, maxQuoted) // an edit of nothing makes a new file
 	if len(bytes.TrimSpace(data)) == 0 {
 		return ""
 	}

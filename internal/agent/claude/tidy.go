@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"countersign/internal/boundary"
+	"countersign/internal/effect"
 	"countersign/internal/policy"
 	"countersign/internal/safe"
 	"countersign/internal/shell"
@@ -47,6 +48,7 @@ type entry struct {
 // Tidy returns what is wrong with the rules in the project's and the user's settings, in order of place.
 func (s *Settings) Tidy() []Finding {
 	entries := s.entries()
+	covering := indexEntries(entries)
 	var findings []Finding
 	for i, e := range entries {
 		if e.scope > localScope || strings.HasPrefix(e.Text, "//") || strings.HasPrefix(e.Text, "#") {
@@ -58,7 +60,7 @@ func (s *Settings) Tidy() []Finding {
 			secret.Name, secret.Why = credentialInRule, "it holds a credential ("+strings.Join(categories, ", ")+"): replace the credential, and delete the rule"
 			findings = append(findings, secret)
 		}
-		if s.findDead(&found, e) || findNeedless(&found, entries, i) {
+		if s.findDead(&found, e) || findNeedless(&found, entries, i, covering.candidates(e.parsed)) {
 			found.Removable = e.scope != userScope && found.Name != protectsNothing
 			findings = append(findings, found)
 		}
@@ -141,12 +143,49 @@ func (s *Settings) meansAbsolute(content string) bool {
 		(among(top, "home Users root etc usr var opt private mnt proc") || strings.HasPrefix(content, s.home+"/") || strings.HasPrefix(content, s.dir+"/"))
 }
 
+// coverIndex files the places of entries under text that begins a key of every rule that they cover.
+type coverIndex map[string][]int
+
+func indexEntries(entries []entry) coverIndex {
+	index := coverIndex{}
+	for i, e := range entries {
+		if e.parsed != nil {
+			for _, key := range e.parsed.keys() {
+				index[key] = append(index[key], i)
+			}
+		}
+	}
+	return index
+}
+
+func (r *rule) keys() []string {
+	switch {
+	case r.content == "":
+		return []string{r.pattern.head()}
+	case r.path.base != "":
+		return []string{r.tool + "(" + strings.TrimSuffix(r.content, "**"), r.tool + "=" + strings.Join(r.path.folded, "/")}
+	}
+	return []string{r.tool + "(" + r.pattern.head()}
+}
+
+// candidates returns, in order, the entries that may cover r.
+func (index coverIndex) candidates(r *rule) (places []int) {
+	for _, key := range r.keys() {
+		for n := range len(key) + 1 {
+			places = append(places, index[key[:n]]...)
+		}
+	}
+	slices.Sort(places)
+	return slices.Compact(places)
+}
+
 // findNeedless looks for another rule that does all that entry i does. It counts only one that
 // everyone who has this rule has too: in the same file or, for a local rule, in the shared one.
-func findNeedless(f *Finding, entries []entry, i int) bool {
+func findNeedless(f *Finding, entries []entry, i int, candidates []int) bool {
 	e := entries[i]
-	for j, other := range entries {
-		if i == j || other.parsed == nil || other.parsed.tool != e.parsed.tool && !strings.HasPrefix(other.Text, "mcp__") ||
+	for _, j := range candidates {
+		other := entries[j]
+		if i == j || other.parsed.tool != e.parsed.tool && !strings.HasPrefix(other.Text, "mcp__") ||
 			other.File != e.File && (e.scope != localScope || other.scope != projectScope) || !other.parsed.covers(e.parsed) {
 			continue
 		}
@@ -202,17 +241,25 @@ func (s *Settings) keepWhatMatters(findings []Finding) {
 		kept = false
 		after, err := Scan(s.dir, Options{Home: s.home, ConfigDir: s.configDir, ManagedDir: s.managedDir}.With(s.Without(findings)))
 		for i, f := range findings {
-			if f.Removable && f.parsed != nil && (err != nil || negations && f.parsed.path.base != "" || s.differs(after, f.parsed)) {
+			if f.Removable && f.parsed != nil && (err != nil || negations && f.parsed.path.base != "" || !hasTwin(f) && s.differs(after, f.parsed)) {
 				findings[i].Removable, kept = false, true
 			}
 		}
 	}
 }
 
+// hasTwin reports whether the very same rule stands in the same list. Whether that one may go is its own question.
+func hasTwin(f Finding) bool {
+	return f.Name == duplicateRule && f.By.Text == f.Rule.Text && f.By.File == f.Rule.File
+}
+
 func (s *Settings) differs(after *Settings, r *rule) bool {
-	for _, step := range r.probes() {
-		for _, mode := range Modes {
-			if s.Decide(mode, step).Outcome != after.Decide(mode, step).Outcome {
+	// The other modes weigh rules as one of these does, and only answer otherwise.
+	for _, mode := range slices.Compact([]string{modeAcceptEdits, modeDefault, s.inForce(modeAuto)}) {
+		then, now := s.judge(mode), after.judge(mode)
+		for _, p := range r.probes(s.sandbox.on) {
+			a, b := then.decide(p.tool, p.call, p.input), now.decide(p.tool, p.call, p.input)
+			if a.Outcome != b.Outcome || a.Barred != b.Barred {
 				return true
 			}
 		}
@@ -221,31 +268,44 @@ func (s *Settings) differs(after *Settings, r *rule) bool {
 }
 
 // probes returns calls that a rule may match, in each of the ways that the agent treats apart.
-func (r *rule) probes() (steps []policy.Step) {
+func (r *rule) probes(sandboxed bool) (ways []spelling) {
+	run := func(command string) {
+		call := effect.Call{Action: effect.Shell, Command: command}
+		if r.tool == "PowerShell" {
+			ways = append(ways, spelling{tool: r.tool, call: effect.Call{Action: effect.OtherShell, Command: command}})
+		} else if ways = append(ways, spelling{tool: "Bash", call: call}); sandboxed {
+			ways = append(ways, spelling{"Bash", call, leaving()})
+		}
+	}
 	switch {
 	case r.path.base != "":
 		for _, pattern := range r.path.globs() {
 			file := strings.ReplaceAll(strings.ReplaceAll(pattern, "**", "a/b"), "*", "c")
-			steps = append(steps, toolArgs{File: file}.step("Read"), toolArgs{File: file, Content: new("")}.step("Write"),
-				toolArgs{Command: "cat " + shell.Quote(file)}.step("Bash"), toolArgs{Command: "echo > " + shell.Quote(file)}.step("Bash"))
+			ways = append(ways, spelling{tool: "Read", call: effect.Call{Action: effect.ReadFile, Path: file}},
+				spelling{tool: "Write", call: effect.Call{Action: effect.WriteFile, Path: file}})
+			run("cat " + shell.Quote(file))
+			run("echo > " + shell.Quote(file))
 		}
 	case r.tool == "Bash" || r.tool == "PowerShell":
 		texts := r.pattern.instances()
+		for _, wrapper := range []string{"xargs ", "timeout 9 ", "X=1 ", "ls; "} {
+			run(wrapper + texts[0])
+		}
 		for _, fill := range []string{"-x /etc/hosts", `"$(x)"`, "x > y", "x && x"} {
 			texts = append(texts, strings.Join(r.pattern.parts, fill))
 		}
 		for _, text := range slices.Compact(texts) {
-			for _, wrapped := range []string{text, "xargs " + text, "timeout 9 " + text, "X=1 " + text, "ls; " + text} {
-				steps = append(steps, toolArgs{Command: wrapped}.step(r.tool), toolArgs{Command: wrapped, Leave: true}.step(r.tool))
-			}
+			run(text)
 		}
 	case r.tool == "WebFetch":
-		steps = append(steps, toolArgs{URL: "https://" + strings.Join(r.pattern.parts, "x") + "/"}.step(r.tool))
+		ways = append(ways, spelling{tool: r.tool, call: effect.Call{Action: effect.Fetch, URL: "https://" + strings.Join(r.pattern.parts, "x") + "/"}})
 	default:
 		name := strings.TrimPrefix(strings.Join(r.pattern.parts, "x"), r.tool+" ")
-		steps = append(steps, toolArgs{Skill: name, Subagent: name}.step(r.tool), toolArgs{}.step(name))
+		in, _ := parseInput(toolArgs{Skill: name, Subagent: name}.step(r.tool)) // it was just written
+		call, _ := describe(name, nil, "", "")                                  // a call that lacks its input still has its tool
+		ways = append(ways, spelling{tool: r.tool, input: in}, spelling{tool: name, call: call})
 	}
-	return steps
+	return ways
 }
 
 // Without returns the changes that take out every removable rule.

@@ -47,7 +47,7 @@ func (r *lineReader) each(name string, size int64, advance func(int)) iter.Seq2[
 		r.in.Reset(meteredReader{io.LimitReader(file, size), advance})
 		for err == nil {
 			var line []byte
-			if line, err = r.next(); len(line) > 0 && !yield(bytes.TrimPrefix(line, []byte("\ufeff")), nil) {
+			if line, err = r.next(); len(line) > 0 && !yield(trimMark(line), nil) {
 				return
 			}
 		}

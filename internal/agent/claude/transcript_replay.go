@@ -15,7 +15,7 @@ func (s *Settings) Replay(mode string, c PastCall) (policy.Decision, []policy.Ru
 	d := j.decideStep(c.Step)
 	rules := []policy.Rule{d.Rule}
 	if in, _ := parseInput(c.Step); among(c.Tool, "Bash Monitor") && !d.Barred {
-		script := parseScript(in.text("command"), j.home)
+		script := parseScript(in.Text("command"), j.home)
 		if script.opaque == "" {
 			rules = append(rules, j.scriptPaths(script).rule)
 			for _, command := range script.commands {

@@ -52,7 +52,7 @@ func (Agent) Probe(dir, command string) (input []byte, env []string) {
 
 // editable reads text both as the agent does and for editing. It refuses what check finds fault with.
 func editable(text []byte, check func(node) error) (node, *jsonedit.File, error) {
-	root, err := parseJSON("", bytes.TrimPrefix(text, []byte("\ufeff")))
+	root, err := parseJSON("", trimMark(text))
 	if err == nil && check != nil {
 		err = check(root)
 	}

@@ -25,7 +25,8 @@ const harmlessVariables = "NODE_ENV CI LANGUAGE LC_TIME CHARSET TZ TERM COLORTER
 
 const (
 	digits    = "0123456789"
-	wordChars = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_./:-" + digits
+	letters   = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+	wordChars = letters + digits + "_./:-"
 )
 
 func harmlessAssignment(written string) bool {
