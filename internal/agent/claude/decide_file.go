@@ -70,10 +70,10 @@ func (j judge) writable(names []string) ruling {
 	if r := j.deny.edits.findAny(names); r != nil {
 		return r.ruling(denied)
 	}
-	if rest, ok := strings.CutPrefix(names[0], j.dir+"/"); ok && len(names) == 1 && (rest == ".claude/launch.json" || isAgentMemory(segments(rest))) {
+	protected := slices.ContainsFunc(names, j.protected)
+	if rest, ok := strings.CutPrefix(names[0], j.dir+"/"); ok && len(names) == 1 && (rest == ".claude/launch.json" || !protected && isAgentMemory(segments(rest))) {
 		return builtIn(byOwnFiles)
 	}
-	protected := slices.ContainsFunc(names, j.protected)
 	if r := j.byPath(names, editRules); r.stand == allowed && !protected {
 		return r
 	}

@@ -114,7 +114,8 @@ func (s *Settings) protected(name string) bool {
 
 // isAgentMemory reports whether a path within a project is a subagent's notes.
 func isAgentMemory(parts []string) bool {
-	return len(parts) > 2 && parts[0] == ".claude" && among(parts[1], "agent-memory agent-memory-local") && strings.HasSuffix(parts[len(parts)-1], ".md")
+	return len(parts) > 2 && parts[0] == ".claude" && among(parts[1], "agent-memory agent-memory-local") &&
+		strings.HasSuffix(parts[len(parts)-1], ".md") && !slices.Contains(parts, "skills")
 }
 
 // anchors are the folders that a path rule can start from.

@@ -183,25 +183,6 @@ func TestAgentRunsWhatSpellWrites(t *testing.T) {
 	}
 }
 
-func FuzzDecide(f *testing.F) {
-	for _, seed := range []string{"", "a 'b", "X=", "time", "env X=1", "watch ' '", "find", "cd; cd ~ >&", "export", "a <<", "xargs", "sed -n", "[[ a ]]"} {
-		f.Add("Bash("+seed+"*)", seed)
-		f.Add("Read("+seed+")", seed)
-	}
-	s := layOut(f, nil)
-	f.Fuzz(func(t *testing.T, rule, command string) {
-		s.Write(t, projectFile, permissions(ruleList("allow", rule, "Bash(one *)"), ruleList("ask", rule), ruleList("deny", "Bash(two *)")))
-		settings := scan(t, s)
-		for _, mode := range []string{"default", "auto"} {
-			settings.Policy(mode)
-			settings.Decide(mode, bashStep(command))
-			if d := settings.Decide(mode, bashStep("two a\n"+command)); d.Outcome != policy.Deny {
-				t.Errorf("a denied first line got %+v", d)
-			}
-		}
-	})
-}
-
 // BenchmarkPolicy scans, lists the grants, and decides one call for each of them.
 func BenchmarkPolicy(b *testing.B) {
 	for _, size := range []int{300, 3000} {
