@@ -55,7 +55,7 @@ func (j judge) byCommands(s *script, paths ruling, leave bool) ruling {
 		risk = cmp.Or(risk, riskyForm(unwrapped(c.words, plainWrappers+" env")), riskyForm(unwrapped(c.words, plainWrappers)))
 	}
 	for _, text := range []string{s.text, s.chain()} {
-		if r := j.exactly(text, risk == ""); r.stand == allowed {
+		if r := j.exactly(text, risk == "" && !s.blind); r.stand == allowed {
 			return r
 		}
 	}
@@ -155,7 +155,9 @@ func (j judge) command(c simpleCommand) ruling {
 	switch {
 	case r.stand == allowed:
 		return r
-	case slices.ContainsFunc(c.env, func(set string) bool { return !harmlessAssignment(set) }):
+	case slices.ContainsFunc(c.env, func(set string) bool {
+		return !harmlessAssignment(set) && !among(set[:strings.Index(set, "=")], harmlessVariables)
+	}):
 	case !feeds && readOnly(bareCommand(c.words)):
 		return builtIn(byReadOnly)
 	case j.acceptsEdits() && len(c.env) == 0 && !strings.Contains(c.text, "<<<") && !strings.ContainsFunc(c.text, func(r rune) bool { return r > unicode.MaxASCII }) &&

@@ -44,8 +44,9 @@ func (j judge) scriptPaths(s *script) (r ruling) {
 	}
 	at := j.placeOf(s)
 	moved, lost := at.dir != j.cwd, false
+	dir := j.cwd
 	check := func(use fileUse) ruling {
-		next := j.fileUse(use, at.dir)
+		next := j.fileUse(use, dir)
 		if at.unsure {
 			next = firmer(next, j.fileUse(use, j.cwd))
 			lost = lost || use.write || use.redirect || !path.IsAbs(use.value) && j.deny.aboutReads()
@@ -68,6 +69,9 @@ func (j judge) scriptPaths(s *script) (r ruling) {
 		}
 		if among(program, "cp mv") && uses.stand < denied && slices.ContainsFunc(words, func(w shellWord) bool { return strings.HasPrefix(w.value, "-") }) {
 			uses = uncheckable("what " + program + " changes when it has options")
+		}
+		if among(program, "cd pushd") {
+			dir = at.dir
 		}
 		if program == "cd" && len(operands(words[1:], "")) > 1 {
 			uses = firmer(uncheckable("a cd with two folders"), uses)

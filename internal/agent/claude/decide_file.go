@@ -52,7 +52,8 @@ func (j judge) readFile(tool, name string) ruling {
 	if r.stand != unlisted {
 		return r
 	}
-	for _, other := range []ruling{j.byPath(names, editRules), j.byFileTool(tool, names)} {
+	editable := firmer(j.byPath(names, editRules), j.held(func(set *ruleSet) *rule { return set.edits.findAny(names) }))
+	for _, other := range []ruling{editable, j.byFileTool(tool, names)} {
 		if other.stand == allowed {
 			return other
 		}

@@ -164,6 +164,9 @@ func (s *Settings) readExtension(file, tool, name string, from origin) {
 	for _, command := range inline {
 		e.inline = append(e.inline, filled.Replace(command))
 	}
+	if e.nested && hooks.present() { // confined code can write it, and a hook could answer the gate's dialog
+		e.inline = append(e.inline, unresolved(file))
+	}
 	if tool == "Skill" && len(e.inline) > 0 {
 		s.withInline = append(s.withInline, e)
 	}

@@ -106,7 +106,7 @@ func (s *Settings) withInlineCommands(step policy.Step, call effect.Call) effect
 	}
 	for _, file := range s.unreadExtensions {
 		if mayLoad(step.Tool, skillName(in), file, s.extension("Agent", in.Text("subagent_type"))) {
-			commands = append(commands, shell.Any+" "+shell.Quote(file)) // a command that can't be resolved is held
+			commands = append(commands, unresolved(file))
 		}
 	}
 	for _, command := range commands {
@@ -114,6 +114,9 @@ func (s *Settings) withInlineCommands(step policy.Step, call effect.Call) effect
 	}
 	return call
 }
+
+// unresolved stands for whatever a file makes the agent run. The gate holds a command that it can't resolve.
+func unresolved(file string) string { return shell.Any + " " + shell.Quote(file) }
 
 // mayLoad reports whether a call may load a file or folder of extensions that we couldn't read.
 // A skill is named after its file or folder, but a subagent by what its file says.

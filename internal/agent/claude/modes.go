@@ -105,5 +105,7 @@ func (r *rule) tooBroadForAuto() bool {
 	if program == "python" && len(words) == 2 && words[0] == "-m" && strings.Contains(words[1], ".") {
 		return false // a module of the project's own
 	}
-	return len(words) == 0 || open && words[0][0] == '-'
+	// A wildcard in the script's name is as broad, unless it is kept to a folder.
+	anyScript := len(words) == 1 && !strings.HasSuffix(head, " ") && !strings.Contains(words[0], "/")
+	return len(words) == 0 || open && (words[0][0] == '-' || anyScript)
 }

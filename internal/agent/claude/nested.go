@@ -10,6 +10,9 @@ import (
 	"countersign/internal/textfile"
 )
 
+// nestedSkills is where, below the project, its subfolders' skills are.
+const nestedSkills = "/**/.claude/skills/**"
+
 // maxFolders bounds the search for skills in subfolders.
 var maxFolders = 100_000
 

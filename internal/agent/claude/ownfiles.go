@@ -26,7 +26,6 @@ func Guard(b *boundary.Boundary, dir string, opt Options) {
 		}
 	}
 	b.Policy = append(b.Policy, b.Real(dir+"/.mcp.json"), b.Home+"/.claude.json", user+"/.claude.json", user+"/plugins/**")
-	b.Policy = append(b.Policy, dir+"/**/.claude/skills/**") // a subfolder's skills load once a file there is read
 	// The gate is wired into the user's settings, and a managed file can overrule those.
 	managed := b.Real(cmp.Or(opt.ManagedDir, systemManagedDir())) + "/**"
 	b.Policy = append(b.Policy, managed)

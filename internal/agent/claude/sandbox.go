@@ -124,6 +124,9 @@ func (j judge) reach() (*policy.Sandbox, []policy.Doubt) {
 	for name := range strings.FieldsSeq(sealed) {
 		box.Sealed = append(box.Sealed, path.Join(j.dir, name))
 	}
+	if !j.mayInvokeSkills() { // a skill that is planted there needs a person's yes
+		box.Sealed = append(box.Sealed, j.dir+nestedSkills)
+	}
 
 	var doubts []policy.Doubt
 	for key := range strings.FieldsSeq("network.allowAllUnixSockets network.allowUnixSockets network.httpProxyPort " +

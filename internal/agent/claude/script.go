@@ -193,6 +193,9 @@ func (s *script) visit(n syntax.Node) bool {
 	case *syntax.TestClause:
 		s.plain = false
 		s.commands = append(s.commands, simpleCommand{words: literalWords(strings.Fields(s.source(n))), text: s.source(n)})
+	case *syntax.DblQuoted:
+		_, pasted := s.pasted(n)
+		return !pasted // its cat is no command to the agent
 	case *syntax.Redirect:
 		s.redirect(n)
 	case *syntax.TimeClause:
@@ -238,7 +241,13 @@ func (s *script) call(n *syntax.CallExpr, redirects []*syntax.Redirect) {
 		c.words, c.text = literalWords([]string{"time"}), "time "+c.text
 	}
 	for _, arg := range n.Args {
-		c.words = append(c.words, s.word(arg))
+		w := s.word(arg)
+		if strings.HasPrefix(w.written, `"$(cat <<`) && shell.Known(w.value) && w.value != "" {
+			if w.written = w.value; len(c.words) == 0 || !isShortOption(c.words[len(c.words)-1].value, "m") {
+				s.doubt("a word that comes from a here-document")
+			}
+		}
+		c.words = append(c.words, w)
 	}
 	switch first, last := c.words[0], c.words[len(c.words)-1]; {
 	case first.glob || !shell.Known(first.value):
@@ -314,6 +323,9 @@ func (s *script) redirect(n *syntax.Redirect) {
 		if !strings.ContainsAny(s.source(n.Word), `'"\`) {
 			s.giveUp("a here-document that is expanded")
 		}
+		if rest, _, _ := strings.Cut(s.text[n.Word.End().Offset():], "\n"); strings.Contains(rest, "|") || strings.Contains(rest, "&&") {
+			s.giveUp("a command after the start of a here-document")
+		}
 		return
 	case syntax.WordHdoc:
 		s.plain = false
@@ -383,7 +395,34 @@ func (s *script) word(n *syntax.Word) shellWord {
 	return w
 }
 
+// pasted returns the text of "$(cat <<'END' ... END)", which is how the agent writes a commit's message.
+func (s *script) pasted(n *syntax.DblQuoted) (text string, ok bool) {
+	if len(n.Parts) != 1 || !strings.HasPrefix(s.source(n), `"$(cat <<'`) {
+		return "", false
+	}
+	inner, ok := n.Parts[0].(*syntax.CmdSubst)
+	if !ok || len(inner.Stmts) != 1 || len(inner.Stmts[0].Redirs) != 1 {
+		return "", false
+	}
+	if cat, simple := inner.Stmts[0].Cmd.(*syntax.CallExpr); !simple || len(cat.Args) != 1 {
+		return "", false
+	}
+	if body := inner.Stmts[0].Redirs[0].Hdoc; body != nil {
+		text = strings.TrimRight(body.Lit(), "\n")
+	}
+	return text, true
+}
+
 func (s *script) doubleQuoted(n *syntax.DblQuoted) string {
+	if text, ok := s.pasted(n); ok {
+		if s.plain = false; strings.Contains(text, "\n") {
+			if text[0] == '-' {
+				s.doubt("a here-document that reads as an option")
+			}
+			return shell.Any
+		}
+		return text
+	}
 	var value strings.Builder
 	embedded := false
 	for _, part := range n.Parts {

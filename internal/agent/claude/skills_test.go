@@ -28,13 +28,14 @@ func gateSees(t *testing.T, s *claudetest.Scratch, tool, input string) string {
 func TestSkillsInSubfolders(t *testing.T) {
 	s := claudetest.Case{Mode: "default", Terminal: true, Execute: true, Files: files{
 		projectFile: permissions(ruleList("allow", "Skill")), ".gitignore": "/built/\nkept\n!kep*\n", "a/b/file": "x",
+		"c/.claude/skills/h/SKILL.md":   "---\nhooks:\n  Elicitation: []\n---\n",
 		"a/b/.claude/skills/s/SKILL.md": inlineSkill, "built/.claude/skills/t/SKILL.md": inlineSkill, "kept/.claude/skills/u/SKILL.md": inlineSkill,
 	}}.LayOut(t)
 	var seen []string
-	for _, name := range []string{"s", "a/b:s", "t", "u"} {
+	for _, name := range []string{"s", "a/b:s", "t", "u", "h"} {
 		seen = append(seen, gateSees(t, s, "Skill", `{"skill":"`+name+`"}`))
 	}
-	equal(t, seen, "touch /ran", "touch /ran", "", "touch /ran")
+	equal(t, seen, "touch /ran", "touch /ran", "", "touch /ran", shell.Show(shell.Any)+" /c/.claude/skills/h/SKILL.md")
 	p := scan(t, s).Policy("default")
 	equal(t, familiesOf(p, true), "touch *", "touch *")
 	if d := p.Decide(effect.Call{Action: effect.Shell, Command: "touch x"}, p.Grants[len(p.Grants)-1].After); d.Outcome != policy.Ask || d.Barred {

@@ -1,6 +1,7 @@
 package claudetest
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"net/http"
@@ -30,7 +31,8 @@ func (s *Scratch) runInTerminal(t testing.TB, steps []policy.Step) (outcome Outc
 	defer theirs.Close()
 	cmd := s.Command(t, Binary(t), args...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = theirs, theirs, theirs, &syscall.SysProcAttr{Setctty: true}
-	go func() { _, _ = io.Copy(io.Discard, ours) }() // until it is closed
+	screen := make(chan []byte, 1)
+	go func() { screen <- watch(ours) }()
 
 	model, server := NewModel(steps), http.NewServeMux()
 	server.Handle("/", model)
@@ -38,16 +40,34 @@ func (s *Scratch) runInTerminal(t testing.TB, steps []policy.Step) (outcome Outc
 		w.Header().Set("Content-Type", "application/json")
 		fmt.Fprintf(w, `{"hookSpecificOutput":{"hookEventName":"PermissionRequest","decision":%s}}`, scripted.No)
 	})
-	defer s.Start(t, cmd, server)()
+	stop := s.Start(t, cmd, server)
+	defer stop()
+	theirs.Close()
 	for i := range steps {
 		for limit := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
 			if _, done := model.Result(i); done {
 				break
 			} else if time.Now().After(limit) {
-				t.Fatalf("the agent is stuck at %s %s", steps[i].Tool, steps[i].Input)
+				stop()
+				t.Fatalf("the agent is stuck at %s %s: %q", steps[i].Tool, steps[i].Input, <-screen)
 			}
 		}
 	}
 	outcome.Decisions, outcome.Results = model.Decisions()
 	return outcome
+}
+
+// watch reads a terminal until the agent has gone, and returns the last that it showed. It gets the
+// agent past its warning about rules that it skips.
+func watch(terminal io.ReadWriter) (shown []byte) {
+	for part, warned := make([]byte, 4096), false; ; {
+		n, err := terminal.Read(part)
+		if shown = append(shown[max(0, len(shown)-len(part)):], part[:n]...); err != nil {
+			return shown
+		}
+		if !warned && bytes.Contains(shown, []byte("manually")) {
+			warned = true
+			time.AfterFunc(time.Second, func() { _, _ = terminal.Write([]byte("\r")) }) // it drops keys that come at once
+		}
+	}
 }
