@@ -85,13 +85,12 @@ func Meet(a, b string) []string {
 	case strings.Count(a, "*")+strings.Count(b, "*") > maxStars:
 		return []string{a}
 	}
-	// Most pairs differ before their first wildcard or after their last, or one is a folder around the other.
-	n := min(strings.IndexByte(a, '*'), strings.IndexByte(b, '*'))
-	tailA, tailB := a[strings.LastIndexByte(a, '*')+1:], b[strings.LastIndexByte(b, '*')+1:]
-	if m := min(len(tailA), len(tailB)); !strings.EqualFold(a[len(a)-m:], b[len(b)-m:]) {
+	if endsDiffer(a, b) {
 		return nil
 	}
-	if n = strings.LastIndexByte(a[:n], '/'); n > 0 && !strings.EqualFold(a[:n], b[:n]) {
+	// Most pairs differ before their first wildcard, or one is a folder around the other.
+	n := min(strings.IndexByte(a, '*'), strings.IndexByte(b, '*'))
+	if n = strings.LastIndexByte(a[:n], '/') + 1; !strings.EqualFold(a[:n], b[:n]) {
 		return nil
 	}
 	for _, pair := range [][2]string{{a, b}, {b, a}} {
@@ -99,29 +98,55 @@ func Meet(a, b string) []string {
 			return []string{pair[1]}
 		}
 	}
-	return meet(strings.Split(a, "/"), strings.Split(b, "/"), "**", "/", func(x, y string) []string {
-		return meet(strings.Split(x, ""), strings.Split(y, ""), "*", "", func(c, d string) []string {
-			if strings.EqualFold(c, d) {
-				return []string{d}
-			}
-			return nil
-		})
+	patterns := meet(strings.Split(a[n:], "/"), strings.Split(b[n:], "/"), "**", "/", meetNames) // below the folder that they share
+	for i, rest := range patterns {
+		patterns[i] = b[:n] + rest
+	}
+	return patterns
+}
+
+// endsDiffer reports whether two patterns that have wildcards disagree after their last ones.
+func endsDiffer(a, b string) bool {
+	m := min(len(a)-strings.LastIndexByte(a, '*'), len(b)-strings.LastIndexByte(b, '*')) - 1
+	return !strings.EqualFold(a[len(a)-m:], b[len(b)-m:])
+}
+
+// meetNames is Meet for one name of a path.
+func meetNames(x, y string) []string {
+	switch {
+	case !strings.Contains(y, "*") && Word(x, y), x == "*":
+		return []string{y}
+	case !strings.Contains(x, "*") && Word(y, x), y == "*":
+		return []string{x}
+	case !strings.Contains(x, "*"), !strings.Contains(y, "*"), endsDiffer(x, y):
+		return nil
+	}
+	return meet(strings.Split(x, ""), strings.Split(y, ""), "*", "", func(c, d string) []string {
+		if strings.EqualFold(c, d) {
+			return []string{d}
+		}
+		return nil
 	})
 }
 
 // meet unifies two sequences in which star stands for any run of items. It serves for the names of a
 // path and for the characters of a name; both unifies two items that aren't stars.
 func meet(a, b []string, star, sep string, both func(x, y string) []string) []string {
-	memo := map[[2]int][]string{}
+	type answer struct {
+		found []string
+		done  bool
+	}
+	memo := make([]answer, (len(a)+1)*(len(b)+1))
 	var from func(i, j int) []string
 	from = func(i, j int) []string {
 		if i == len(a) && j == len(b) {
 			return []string{""}
 		}
-		found, done := memo[[2]int{i, j}]
-		if done {
-			return found
+		known := &memo[i*(len(b)+1)+j]
+		if known.done {
+			return known.found
 		}
+		var found []string
 		prepend := func(item string, tails []string) {
 			for _, tail := range tails {
 				if item == star && (tail == sep+star || strings.HasPrefix(tail, sep+star+sep)) {
@@ -153,7 +178,7 @@ func meet(a, b []string, star, sep string, both func(x, y string) []string) []st
 		}
 		slices.SortFunc(found, shortest)
 		found = slices.Compact(found)
-		memo[[2]int{i, j}] = found
+		*known = answer{found, true}
 		return found
 	}
 	var patterns []string

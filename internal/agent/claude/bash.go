@@ -52,7 +52,10 @@ func (j judge) script(tool string, s *script, confined, leave bool) ruling {
 func (j judge) byCommands(s *script, paths ruling, leave bool) ruling {
 	risk := ""
 	for _, c := range s.commands {
-		risk = cmp.Or(risk, riskyForm(unwrapped(c.words, plainWrappers+" env")), riskyForm(unwrapped(c.words, plainWrappers)))
+		words := unwrapped(c.words, plainWrappers)
+		if risk = cmp.Or(risk, riskyForm(words)); words[0].value == "env" {
+			risk = cmp.Or(risk, riskyForm(unwrapped(words, plainWrappers+" env")))
+		}
 	}
 	for _, text := range []string{s.text, s.chain()} {
 		if r := j.exactly(text, risk == "" && !s.blind); r.stand == allowed {
@@ -76,7 +79,8 @@ func (j judge) byCommands(s *script, paths ruling, leave bool) ruling {
 			result = r
 		}
 	}
-	if byItself && !s.plain {
+	writes := slices.ContainsFunc(s.redirects, func(r fileRedirect) bool { return r.write })
+	if (byItself || writes && j.classify) && !s.plain {
 		return ruling{stand: unlisted, hosted: true, why: "an app that hosts the agent asks about this syntax, but the agent's own terminal runs it"}
 	}
 	if result.rule.Text == byReadOnly && paths.rule.Text != "" {
@@ -147,7 +151,7 @@ func (j judge) command(c simpleCommand) ruling {
 		if inner := unwrap("xargs", words[1:]); len(inner) > 0 {
 			program := inner[0].value
 			feeds = among(program, notThroughXargs+" "+evaluators+" "+launchers) ||
-				len(inner) > 1 && program == "git" && inner[1].value == "diff" ||
+				len(inner) > 1 && program == "git" && (inner[1].value == "diff" || strings.HasPrefix(inner[1].value, "-")) ||
 				j.guardsReads() && among(program, checkedReaders+" grep egrep fgrep")
 		}
 	}
@@ -211,6 +215,7 @@ func riskyForm(words []shellWord) string {
 	has := func(test func(w shellWord) bool) bool { return slices.ContainsFunc(args, test) }
 	switch {
 	case among(program, evaluators), among(program, launchers),
+		program == "env" && len(args) > 0 && isShortOption(args[0].value, "aCP"),
 		program == "env" && has(func(w shellWord) bool { return strings.HasPrefix(w.value, "-S") }):
 		return "what " + program + " runs"
 	case program == "find":

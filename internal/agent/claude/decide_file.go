@@ -66,6 +66,8 @@ func (j judge) readFile(tool, name string) ruling {
 
 func (j judge) acceptsEdits() bool { return j.mode == modeAcceptEdits || j.mode == modeAuto }
 
+const whyProtected = "the path is protected"
+
 // writable decides a write, by a tool or a shell command, leaving ask rules aside.
 func (j judge) writable(names []string) ruling {
 	if r := j.deny.edits.findAny(names); r != nil {
@@ -82,7 +84,7 @@ func (j judge) writable(names []string) ruling {
 		return ruling{stand: linked, why: "a link leads the path out of the working folders"}
 	}
 	if protected {
-		return ruling{stand: sensitive, why: "the path is protected"}
+		return ruling{stand: sensitive, why: whyProtected}
 	}
 	if !j.inFolders(names...) {
 		return ruling{stand: unlisted, why: "the path is outside the working folders"}

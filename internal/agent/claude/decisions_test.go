@@ -54,7 +54,7 @@ func decide(settings *claude.Settings, s *claudetest.Scratch, step policy.Step) 
 func overstated(c claudetest.Case, call claudetest.Call) bool {
 	var input struct{ Command string }
 	untrusted := c.Trusted != nil && !*c.Trusted // a folder is always taken to be trusted
-	return untrusted || json.Unmarshal(call.Input, &input) == nil && (input.Command == "printf '%d' a" || input.Command == "ls 2>&-")
+	return untrusted || json.Unmarshal(call.Input, &input) == nil && input.Command == "ls 2>&-"
 }
 
 func TestMatcherAgreesWithRecordings(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 
 var (
 	callCount = flag.Int("calls", 240, "how many generated calls to put to the agent")
-	seed      = flag.Uint64("seed", 1, "which policies and calls to generate")
+	seed      = flag.Uint64("seed", 6, "which policies and calls to generate")
 	casesFile = flag.String("cases", "", "a file of cases to put to the agent, in place of generated ones")
 	keepFile  = flag.String("keep", "", "a file to write the cases to, with the agent's decisions")
 	offline   = flag.Bool("offline", false, "take the agent's decisions from -cases, without running it")

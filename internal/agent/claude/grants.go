@@ -37,7 +37,7 @@ func (j judge) folderPatterns() []string {
 
 // ruleGrants returns the families of calls that a list of allow rules admits.
 func (j judge) ruleGrants(set *ruleSet) []policy.Grant {
-	grants := make([]policy.Grant, 0, len(set.rules))
+	grants := make([]policy.Grant, 0, len(set.rules)*9/8+32) // with room for path rules, and the mode's grants
 	sealedIn := j.sealedIn()
 	for _, r := range set.rules {
 		add := func(call effect.Call) { grants = append(grants, policy.Grant{Rule: r.Rule, Call: call}) }
@@ -140,7 +140,7 @@ func shellFamily(r *rule) (string, bool) {
 	program, _, _ := strings.Cut(text, " ")
 	keyword := among(program, "if then elif else fi for while until do done case esac select function { }")
 	if !r.pattern.open() {
-		return text, !keyword && strings.Trim(text, wordChars+" ") == "" || parses(text) || strings.Contains(text, "\n")
+		return text, !keyword && strings.Trim(text, wordChars+" =@+,") == "" || parses(text) || strings.Contains(text, "\n")
 	}
 	// "text:*" also matches the bare text, whatever that holds.
 	head := r.pattern.head()

@@ -37,7 +37,7 @@ func segments(name string) []string {
 	if hasDrive(name) {
 		name = name[:1] + name[2:]
 	}
-	return strings.FieldsFunc(strings.ToLower(name), func(r rune) bool { return r == '/' })
+	return slices.DeleteFunc(strings.Split(strings.ToLower(name), "/"), func(part string) bool { return part == "" })
 }
 
 func inside(name, dir string) bool {
@@ -199,6 +199,9 @@ func (p *pathPattern) match(parts []string) bool {
 }
 
 func matchSegment(pattern, name string) bool {
+	if !strings.ContainsAny(pattern, `*?[\`) {
+		return pattern == name
+	}
 	ok, _ := path.Match(pattern, name) // a malformed pattern matches nothing
 	return ok
 }

@@ -29,7 +29,7 @@ func (s *Settings) Policy(mode string) *policy.Policy {
 		p.Sandbox, doubts = j.reach()
 		p.Doubts = append(p.Doubts, doubts...)
 	}
-	p.Grants = slices.Concat(j.ruleGrants(&s.allow), j.modeGrants(), j.builtInGrants())
+	p.Grants = append(append(j.ruleGrants(&s.allow), j.modeGrants()...), j.builtInGrants()...)
 	reachable := j.addExtensions(p)
 	for _, hook := range s.hooks {
 		if hook.After == nil || reachable[hook.After] {

@@ -32,7 +32,7 @@ func readOnly(words []shellWord) bool {
 	program, args := all[0], all[1:]
 	has := func(test func(string) bool) bool { return slices.ContainsFunc(args, test) }
 	if slices.ContainsFunc(words, func(w shellWord) bool {
-		return (w.glob || w.computed()) && !among(program, globReaders) || strings.HasPrefix(w.written, "~") ||
+		return (w.glob || w.computed()) && !among(program, globReaders) ||
 			w.computed() && (strings.HasSuffix(program, "grep") || strings.HasSuffix(program, "sum"))
 	}) {
 		return false
@@ -49,6 +49,8 @@ func readOnly(words []shellWord) bool {
 		return !has(func(arg string) bool { return strings.Contains(arg, "$") })
 	case program == "[":
 		return !has(func(arg string) bool { return among(arg, "-v -R -a -o") })
+	case program == "printf" && len(args) > 1 && strings.Contains(args[0], "%d") && !slices.ContainsFunc(args[1:], isNumber):
+		return false
 	case program == "printf", program == "test":
 		return !has(func(arg string) bool { return among(arg, "-v -R -a -o = !") })
 	case program == "history":

@@ -24,7 +24,9 @@ func readOnlyOptions(command string) (optionList, bool) {
 			"absolute-path color= exclude= extension= follow full-path glob hidden ignore-case max-depth= " +
 				"no-ignore size= type="}, true
 	case "file":
-		return optionList{"bchiklnprsvL0", "F", "brief dereference mime mime-encoding mime-type"}, true
+		return optionList{"bchiklnprsvL0", "F",
+			"apple brief dereference exclude-quiet= exclude= help keep-going list mime mime-encoding mime-type " +
+				"no-buffer no-dereference preserve-date print0 raw separator= special-files version"}, true
 	case "git blame":
 		return optionList{"eflnpstwCM", "L",
 			"abbrev= ignore-rev= ignore-revs-file= incremental line-porcelain porcelain root score-debug " +
@@ -36,16 +38,20 @@ func readOnlyOptions(command string) (optionList, bool) {
 	case "git cat-file":
 		return optionList{"epst", "", "batch-check"}, true
 	case "git config --get":
-		return optionList{"z", "", "bool default= global int local show-origin show-scope system type= worktree"}, true
+		return optionList{"z", "",
+			"bool bool-or-int default= expiry-date global int local name-only null path show-origin show-scope " +
+				"system type= worktree"}, true
 	case "git describe":
 		return optionList{"", "",
 			"abbrev= always broken candidates= contains dirty exact-match exclude= long match= tags"}, true
 	case "git diff":
 		return optionList{"lpsuBCDMR", "GOS",
-			"abbrev= binary cached check color color-words diff-filter= dirstat exit-code find-renames full-index " +
-				"histogram ignore-all-space ignore-blank-lines ignore-space-change minimal name-only name-status " +
-				"no-color no-ext-diff no-index no-renames numstat patience pickaxe-all pickaxe-regex quiet relative= " +
-				"shortstat staged stat summary word-diff"}, true
+			"abbrev= binary break-rewrites cached check color color-words diff-algorithm= diff-filter= dirstat " +
+				"exit-code find-copies find-copies-harder find-renames full-index function-context histogram " +
+				"ignore-all-space ignore-blank-lines ignore-space-at-eol ignore-space-change inter-hunk-context= " +
+				"irreversible-delete minimal name-only name-status no-color no-ext-diff no-index no-renames numstat " +
+				"patch-with-stat patience pickaxe-all pickaxe-regex quiet relative= shortstat staged stat summary " +
+				"word-diff word-diff-regex= ws-error-highlight="}, true
 	case "git for-each-ref":
 		return optionList{"", "", "contains= count= format= merged= no-contains= no-merged= points-at= sort="}, true
 	case "git grep":
@@ -103,13 +109,13 @@ func readOnlyOptions(command string) (optionList, bool) {
 				"shortstat stat word-diff"}, true
 	case "git status":
 		return optionList{"bsv", "uM",
-			"ahead-behind branch column find-renames= ignore-submodules= ignored long no-renames porcelain short " +
-				"untracked-files= verbose"}, true
+			"ahead-behind branch column find-renames= ignore-submodules= ignored long no-renames porcelain " +
+				"renames short untracked-files= verbose"}, true
 	case "git tag":
 		return optionList{"il", "n",
 			"column contains= format= ignore-case list merged= no-column no-contains= no-merged= points-at= sort="}, true
 	case "git worktree list":
-		return optionList{"v", "", "porcelain verbose"}, true
+		return optionList{"v", "", "expire= porcelain verbose"}, true
 	case "grep", "egrep", "fgrep":
 		return optionList{"abchilnoqrsuvwxzEFGHILPRTUVZ", "defmABCD",
 			"after-context= basic-regexp before-context= binary binary-files= byte-offset color= colour= context= " +
@@ -121,17 +127,21 @@ func readOnlyOptions(command string) (optionList, bool) {
 	case "help":
 		return optionList{"d", "", ""}, true
 	case "hostname":
-		return optionList{"adfhisvAIV", "", "fqdn ip-address short"}, true
+		return optionList{"adfhisvAIV", "",
+			"alias all-fqdns all-ip-addresses domain fqdn help ip-address long short version"}, true
 	case "lsof":
 		return optionList{"abghilnorstvxCEFHKLNOPQRSTUVX", "cdekpuA", ""}, true
 	case "man":
-		return optionList{"adfhkw", "sS", ""}, true
+		return optionList{"adfhkw", "sS", "all apropos whatis"}, true
 	case "netstat":
 		return optionList{"agilmnrsvL", "fI", ""}, true
 	case "pgrep":
-		return optionList{"acfilnorvwxLV", "dgstuFGOPU", "count exact full list-full"}, true
+		return optionList{"acfilnorvwxLV", "dgstuFGOPU",
+			"count delimiter= euid= exact full group= help ignore-case inverse lightweight list-full list-name " +
+				"logpidfile newest ns= nslist= older= oldest parent= pgroup= pidfile= runstates= session= terminal= " +
+				"uid= version"}, true
 	case "ps":
-		return optionList{"acdefjlmwyAFHLNTV", "gnpqstuCGU", "forest no-headers pid= sort="}, true
+		return optionList{"acdefjlmwyAFHLNTV", "gnpqstuCGU", "forest help no-headers pid= sort="}, true
 	case "rg":
 		return optionList{"achilnoquvwFHLS", "defgmtABCT",
 			"after-context= before-context= color= column context= count debug files-with-matches " +
@@ -147,12 +157,17 @@ func readOnlyOptions(command string) (optionList, bool) {
 				"human-numeric-sort ignore-case ignore-leading-blanks ignore-nonprinting key= merge month-sort " +
 				"numeric-sort parallel= random-sort reverse sort= stable unique version version-sort zero-terminated"}, true
 	case "ss":
-		return optionList{"abdehilmnopstuwxzEHMOSVZ046", "fA", ""}, true
+		return optionList{"abdehilmnopstuwxzEHMOSVZ046", "fA",
+			"all bpf cgroup context contexts dccp events extended help inet-sockopt info ipv4 ipv6 listening " +
+				"memory mptcp no-header numeric oneline options packet processes raw sctp summary tcp tipc tipcinfo " +
+				"tos udp unix version vsock"}, true
 	case "tput":
 		return optionList{"xV", "T", ""}, true
 	case "tree":
 		return optionList{"acdfghilnpqrstuvxACDFJNQSUX", "HILPT",
-			"charset= dirsfirst du filelimit= gitignore noreport prune"}, true
+			"charset= device dirsfirst du fflinks filelimit= filesfirst fromfile gitfile= gitignore help hintro= " +
+				"houtro= ignore-case info infofile= inodes matchdirs metafirst nolinks noreport prune si sort= " +
+				"timefmt= version"}, true
 	case "xargs":
 		return optionList{"rtx0", "dnLP", ""}, true
 	}

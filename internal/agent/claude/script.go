@@ -59,8 +59,13 @@ type fileRedirect struct {
 // maxCommand is the length beyond which the agent doesn't parse a command.
 const maxCommand = 10000
 
+// parsers are kept because a new one costs more than most commands do to parse.
+var parsers = sync.Pool{New: func() any { return syntax.NewParser(syntax.KeepComments(true)) }}
+
 func parseShell(text string) (*syntax.File, error) {
-	return syntax.NewParser(syntax.KeepComments(true)).Parse(strings.NewReader(text), "")
+	parser := parsers.Get().(*syntax.Parser)
+	defer parsers.Put(parser)
+	return parser.Parse(strings.NewReader(text), "")
 }
 
 func parseScript(text, home string) *script {
@@ -242,10 +247,8 @@ func (s *script) call(n *syntax.CallExpr, redirects []*syntax.Redirect) {
 	}
 	for _, arg := range n.Args {
 		w := s.word(arg)
-		if strings.HasPrefix(w.written, `"$(cat <<`) && shell.Known(w.value) && w.value != "" {
-			if w.written = w.value; len(c.words) == 0 || !isShortOption(c.words[len(c.words)-1].value, "m") {
-				s.doubt("a word that comes from a here-document")
-			}
+		if strings.HasPrefix(w.written, `"$(cat <<`) && shell.Known(w.value) && (len(c.words) == 0 || !isShortOption(c.words[len(c.words)-1].value, "m")) {
+			s.doubt("a word that comes from a here-document")
 		}
 		c.words = append(c.words, w)
 	}
@@ -260,7 +263,12 @@ func (s *script) call(n *syntax.CallExpr, redirects []*syntax.Redirect) {
 		first.value == "unset" && slices.ContainsFunc(c.words, func(w shellWord) bool { return among(w.value, steering) }):
 		s.doubt("what " + first.value + " changes")
 	}
-	if strings.Contains(c.text, "\n") {
+	if strings.Contains(c.text, "\n") || namesVariable(c.text) { // the agent writes such a command afresh
+		for i, w := range c.words {
+			if !s.blind && shell.Known(w.value) && !w.glob && !strings.HasPrefix(w.written, "~") {
+				c.words[i].written = shell.Quote(w.value)
+			}
+		}
 		c.text = joinWritten(c.words)
 	}
 	if c.words[0].value == "read" {
@@ -274,6 +282,10 @@ func (s *script) call(n *syntax.CallExpr, redirects []*syntax.Redirect) {
 		}
 	}
 	s.commands = append(s.commands, c)
+}
+
+func namesVariable(text string) bool {
+	return slices.ContainsFunc(strings.Split(text, "$")[1:], func(rest string) bool { return rest != "" && strings.Contains(letters+"_", rest[:1]) })
 }
 
 // steering are the variables that change what later commands do.
@@ -331,7 +343,7 @@ func (s *script) redirect(n *syntax.Redirect) {
 		s.plain = false
 		s.word(n.Word)
 		return
-	case syntax.RdrAll, syntax.AppAll:
+	case syntax.RdrAll, syntax.AppAll, syntax.RdrClob:
 		s.plain = false
 	}
 	target := s.word(n.Word)
@@ -377,6 +389,7 @@ func (s *script) word(n *syntax.Word) shellWord {
 		}
 	}
 	bare := unquoted.String()
+	s.plain = s.plain && !strings.HasPrefix(w.written, "~")
 	w.value, w.glob = value.String(), strings.ContainsAny(bare, "*?[") && bare != "["
 	switch {
 	case strings.Contains(bare, "{") && braceExpansion().MatchString(bare):

@@ -123,6 +123,9 @@ func (j judge) choose(call effect.Call) (best spelling, decision policy.Decision
 		if decision.Outcome == policy.Allow {
 			return best, decision
 		}
+		if call.Action == effect.WriteFile && d.Why == whyProtected && !j.sandbox.on {
+			break // every other way meets the same check
+		}
 		byProgram = byProgram || strings.HasPrefix(d.Rule.Text, "Bash(")
 	}
 	if decision.Barred && byProgram {

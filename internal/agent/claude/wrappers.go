@@ -133,6 +133,10 @@ func (c simpleCommand) spellings() []string {
 
 // disguises returns the texts that a deny or ask rule is tried on.
 func (c simpleCommand) disguises() []string {
+	first := c.words[0].value
+	if len(c.env) == 0 && strings.Trim(c.text, wordChars+" ") == "" && !strings.Contains(first, "/") && !among(first, plainWrappers+" "+otherWrappers) {
+		return []string{c.text, squeeze(c.text)} // most of the checker's questions
+	}
 	texts := append(c.spellings(), c.text)
 	if words := unwrapped(c.words, plainWrappers); len(words) < len(c.words) {
 		texts = append(texts, joinWritten(words))
