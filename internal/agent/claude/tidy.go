@@ -255,7 +255,7 @@ func hasTwin(f Finding) bool {
 
 func (s *Settings) differs(after *Settings, r *rule) bool {
 	// The other modes weigh rules as one of these does, and only answer otherwise.
-	for _, mode := range slices.Compact([]string{modeAcceptEdits, modeDefault, s.inForce(modeAuto)}) {
+	for _, mode := range []string{modeDefault, modeAcceptEdits, modeAuto, modePlan} {
 		then, now := s.judge(mode), after.judge(mode)
 		for _, p := range r.probes(s.sandbox.on) {
 			a, b := then.decide(p.tool, p.call, p.input), now.decide(p.tool, p.call, p.input)
