@@ -42,6 +42,9 @@ func testAlias(s *site) {
 	if page := s.wantPage("/requests/"+q.ID, "another member vouches for reviewer"); strings.Contains(page, "Sign and approve") {
 		s.Error(page)
 	}
+	if _, page := s.fetch(http.MethodGet, "/", "", cookie(s.dev)); !strings.Contains(page, "Vouch for reviewer?") || strings.Contains(page, "Dismiss") {
+		s.Error(page)
+	}
 	vouch := must(s.dev.Proposals(s.Context()))[0]
 	s.want(s.Admin.Amend(s.Context(), vouch), http.StatusForbidden, "count as one person")
 	must(0, s.dev.Amend(s.Context(), vouch))
