@@ -25,6 +25,7 @@ func (p *project) underRun(c *check.Checker) (func(*policy.Policy), error) {
 		Sealed:   b.Patterns(slices.Concat(repository.Sealed, agents()[0].Sealed(p.dir), agents()[0].Sealed(b.Root))...),
 	}
 	box.Sealed = append(box.Sealed, b.Gate...)
+	box.Sealed = append(box.Sealed, b.Root+"/**/.claude/skills/**") // it isn't, but a subfolder's skill runs confined too
 	// The list is long, and its ordinary hosts are one assumption.
 	for _, host := range b.Derived() {
 		if boundary.Stranger(host) || boundary.Shared(host) {
@@ -37,6 +38,7 @@ func (p *project) underRun(c *check.Checker) (func(*policy.Policy), error) {
 			"The agent is started by `countersign run`, on Linux with bubblewrap.",
 			"No stranger can read what is sent to the hosts on the allowlist, the package sources, the model's endpoint or this machine's own services.",
 			"Those hosts refuse what can't be taken back, as `countersign verify` makes a git host do, and the project's .git has a copy there.",
+			"A skill that the run writes in a subfolder may skip prompts, but not leave the confinement.",
 			"What the run leaves in the project is looked at before it is run outside.",
 		}, confined.Assumptions...)
 		if c.Gate == nil || live.config.Gate.Tiers["off-list"] == "pass" {

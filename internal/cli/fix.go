@@ -18,6 +18,7 @@ import (
 	"countersign/internal/policy"
 	"countersign/internal/report"
 	"countersign/internal/safe"
+	"countersign/internal/textfile"
 )
 
 // fixReport is what fix has to say, already redacted.
@@ -150,7 +151,7 @@ func (p *project) diff(changes []claude.Change) string {
 	var text strings.Builder
 	for _, c := range changes {
 		name := p.boundary.Short(c.File)
-		_, hunks, _ := strings.Cut(string(diff.Diff("a/"+name, c.Old, "b/"+name, c.New)), "\n")
+		_, hunks, _ := strings.Cut(string(diff.Diff("a/"+name, textfile.Decode(c.Old), "b/"+name, c.New)), "\n")
 		for line := range strings.Lines(hunks) {
 			// A rule's quotes are escaped in the file, which would hide a quoted credential.
 			if _, secrets := safe.Redact(strings.ReplaceAll(line, `\"`, `"`)); len(secrets) > 0 {
