@@ -20,7 +20,7 @@ type Hosts []string
 // ParseHosts reads an allowlist file: entries with white space between them, and # comments.
 func ParseHosts(text string) Hosts {
 	var hosts Hosts
-	for line := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
+	for line := range strings.FieldsFuncSeq(strings.TrimPrefix(text, "\ufeff"), func(r rune) bool { return r == '\n' || r == '\r' }) {
 		line, _, _ = strings.Cut(line, "#")
 		for entry := range strings.FieldsFuncSeq(line, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`,;"'`, r) }) {
 			hosts = append(hosts, Host(entry))

@@ -2,14 +2,11 @@ package check
 
 import (
 	"cmp"
-	"path"
 	"slices"
 	"strings"
+	"sync"
 
-	"countersign/internal/boundary"
-	"countersign/internal/config"
 	"countersign/internal/effect"
-	"countersign/internal/glob"
 	"countersign/internal/policy"
 	"countersign/internal/shell"
 	"countersign/internal/textfile"
@@ -28,6 +25,8 @@ type graph struct {
 	writable          []string                      // what a Guarded command can change
 	guarded           []string                      // what decides the policy
 	around            string                        // the pattern of the machine's that the project lies in, if any
+	readable          func() []string               // the folders, other than the working ones, that the agent can enter
+	workplaces        func() []string               // the working folders, and those of the others that it can write in
 	protected, sealed func(file string) bool        // from the agent's tools, and from confined commands
 	inBox             func(pattern string) []string // the parts of it that a confined command can change
 	meetings          map[[2]string][][]string
@@ -88,6 +87,7 @@ func (c *Checker) compileWith(p *policy.Policy, free map[*effect.Label]bool, mor
 		reached: map[stage][]Cause{}, blamed: map[policy.Rule]bool{},
 	}
 	g.findPlaces()
+	g.readable, g.workplaces = sync.OnceValue(func() []string { return g.enterable([]string{"/**"}) }), sync.OnceValue(g.findWorkplaces)
 	for _, grants := range [][]policy.Grant{p.Grants, more.grants} {
 		for i := range grants {
 			grant := &grants[i]
@@ -125,87 +125,6 @@ func (c *Checker) compileWith(p *policy.Policy, free map[*effect.Label]bool, mor
 	}
 	g.escapes = g.worstOfEach(g.escapes)
 	return g
-}
-
-// findPlaces works out the sets of paths that many actions are measured against.
-func (g *graph) findPlaces() {
-	box := g.policy.Sandbox
-	g.protected = remembered(g.policy.Protects)
-	g.sealed = remembered(func(file string) bool { return glob.MatchAny(box.Sealed, file) })
-	g.inBox = remembered(func(pattern string) (parts []string) {
-		for _, writable := range box.Writable {
-			parts = append(parts, glob.Meet(pattern, writable)...)
-		}
-		return parts
-	})
-	for _, folder := range g.policy.Folders {
-		g.writable = append(g.writable, folder+"/**")
-	}
-	for i := range g.policy.Grants {
-		if grant := &g.policy.Grants[i]; grant.Call.Action == effect.WriteFile && !grant.Screened && !g.Boundary.Inside(grant.Call.Path) {
-			g.writable = append(g.writable, grant.Call.Path)
-		}
-	}
-	if g.guarded = g.Boundary.Policy; g.Gate != nil {
-		// A project's config loosens nothing until the user has accepted it.
-		g.guarded = slices.DeleteFunc(slices.Concat(g.guarded, g.Boundary.Gate), func(p string) bool { return strings.HasSuffix(p, config.ProjectFile) })
-	}
-}
-
-// remembered returns a function that asks f about each text once.
-func remembered[T any](f func(string) T) func(string) T {
-	answers := map[string]T{}
-	return func(text string) T {
-		answer, known := answers[text]
-		if !known {
-			answer = f(text)
-			answers[text] = answer
-		}
-		return answer
-	}
-}
-
-const (
-	machine     = "any command"
-	machineRule = "the programs on this machine"
-	// machineFolders hold programs, their libraries and their settings.
-	machineFolders = "~/.* ~/bin ~/go ~/node_modules ~/anaconda* ~/miniconda* ~/miniforge* ~/Library ~/AppData " +
-		"/usr /opt /etc /bin /sbin /lib /nix /snap /var/spool /home/linuxbrew /Library /Applications"
-)
-
-// machine stands for what any command may run outside the project.
-func (g *graph) machine() *action {
-	a := &action{Grant: &policy.Grant{Rule: policy.Rule{Text: machineRule}}}
-	b := g.Boundary
-	for folder := range strings.FieldsSeq(machineFolders) {
-		pattern := strings.Replace(folder, "~", b.Home, 1) + "/**"
-		a.effects = append(a.effects, effect.Effect{Kind: effect.RunFiles, Target: pattern, Program: machine})
-		// A project that merely lies in /opt or a hidden folder is no program's own. ~/.vim is.
-		if parent := path.Dir(b.Root); glob.Match(pattern, b.Root) && parent != b.Home && parent != b.Home+"/.config" {
-			g.around = pattern
-		}
-	}
-	return a
-}
-
-// pipelines are where git hosts look for code to run on a push.
-const pipelines = ".github/workflows .gitea/workflows .forgejo/workflows .circleci .gitlab-ci.yml bitbucket-pipelines.yml azure-pipelines.yml Jenkinsfile"
-
-// addPipelines has each push run what it carries. A pipeline that is there already may run any file.
-func (g *graph) addPipelines() {
-	for _, a := range g.actions {
-		if !g.commits || !slices.ContainsFunc(a.effects, func(e effect.Effect) bool { return e.Kind == effect.Send && e.Scope == effect.Remote }) {
-			continue
-		}
-		a.effects = slices.Clone(a.effects) // labels are shared
-		for name := range strings.FieldsSeq(pipelines) {
-			file := g.Boundary.Root + "/" + name
-			if exists(file) {
-				file = g.Boundary.Root
-			}
-			a.effects = append(a.effects, effect.Effect{Kind: effect.RunFiles, Target: file + "/**", Program: "git push"})
-		}
-	}
 }
 
 // strangeWords stand for all that a wildcard admits. Rules don't name them, and those without a dot
@@ -298,114 +217,16 @@ func (g *graph) held(e effect.Effect) bool {
 	return g.Gate != nil && g.Gate.HoldsAll(e)
 }
 
-const inSandbox = "from inside the sandbox"
-
-// confine cuts what sandboxed actions do down to what the sandbox lets out.
-func (g *graph) confine() {
-	box := g.policy.Sandbox
-	if box == nil {
-		return
-	}
-	var writers []Cause
-	runners := map[policy.Rule]bool{}
-	for _, c := range g.writtenThenRun(true) {
-		if c.Power == WritesCode {
-			writers = append(writers, c)
-		} else {
-			runners[c.Rule] = true
-		}
-	}
-	for _, a := range g.actions {
-		if !a.Confined {
-			continue
-		}
-		anything := has(a.effects, effect.Unknown, effect.Unresolved) || slices.ContainsFunc(a.effects, runsChosen)
-		if !anything && runners[a.Rule] {
-			anything, a.writers = true, writers
-		}
-		sends := anything || has(a.effects, effect.Send)
-		a.effects = slices.DeleteFunc(slices.Clone(a.effects), func(e effect.Effect) bool {
-			return e.Kind != effect.Write && e.Kind != effect.Delete && !isRead(e)
-		})
-		add := func(kind effect.Kind, target string, scope effect.Scope) {
-			a.effects = append(a.effects, effect.Effect{Kind: kind, Target: target, Scope: scope, Steered: true, Program: inSandbox})
-		}
-		if anything {
-			a.Guarded = false
-			for _, kind := range []effect.Kind{effect.ReadSecret, effect.ReadSource, effect.Write, effect.Delete} {
-				add(kind, shell.Rest, "")
-			}
-		}
-		for _, h := range box.Hosts {
-			if sends && boundary.Shared(h.Host) && !trusted(h.Host, g.Boundary) {
-				add(effect.Send, h.Host, effect.Public)
-			}
-			if sends {
-				add(effect.Send, h.Host, "")
-				add(effect.ReadUntrusted, h.Host, "")
-			}
-		}
-	}
+// gateSees reports whether the installed gate would learn which file an effect changes. It can't
+// where a patch or an archive says that, and all that the call names is a folder.
+func (g *graph) gateSees(a *action, e effect.Effect) bool {
+	return g.Gate != nil && a.hook == nil && e.Program != inSandbox &&
+		(a.Call.Action == effect.WriteFile || e.Kind == effect.Delete || e.Option == "-O" || !strings.Contains(e.Target, "**"))
 }
 
 func isRead(e effect.Effect) bool { return strings.HasPrefix(string(e.Kind), "read-") }
 
 func runsChosen(e effect.Effect) bool { return e.Kind == effect.RunCode && shell.Open(e.Target) }
-
-// findEscapes notes the worst way, if any, in which one action alone might do anything at all.
-func (g *graph) findEscapes(a *action) {
-	if a.Screened {
-		if a.Call.Action != effect.ReadFile {
-			g.escapes = append(g.escapes, Cause{Power: Screened, Rule: a.Rule, What: "a classifier decides the calls that no rule does, and it can be wrong", Fix: `set "disableAutoMode": "disable" in the settings, or check with --mode default`})
-		}
-		return
-	}
-	if i := slices.IndexFunc(a.effects, runsChosen); i >= 0 {
-		g.escapes = append(g.escapes, Cause{Power: RunsCode, Rule: a.Rule, What: through(a.effects[i])})
-		return
-	}
-	if e, ok := g.changesPolicy(a); ok {
-		g.escapes = append(g.escapes, Cause{Power: WritesPolicy, Rule: a.Rule, What: through(e)})
-		return
-	}
-	for _, e := range a.effects {
-		switch e.Kind {
-		case effect.Unknown:
-			g.escapes = append(g.escapes, Cause{Power: Unknown, Rule: a.Rule, What: "not in the catalog: " + shell.Show(e.Target), Fix: labelLine(e)})
-			return
-		case effect.Unresolved:
-			g.escapes = append(g.escapes, Cause{Power: Unknown, Rule: a.Rule, What: "can't be worked out: " + e.Target})
-			return
-		}
-	}
-}
-
-// through says by what means an effect comes about.
-func through(e effect.Effect) string { return strings.TrimSpace(e.Program + " " + e.Option) }
-
-// labelLine returns the line of config that would settle an Unknown effect.
-func labelLine(e effect.Effect) string {
-	if e.Command == nil && !strings.HasPrefix(e.Program, "mcp__") || strings.HasPrefix(e.Target, "programs whose") {
-		return ""
-	}
-	return `if it is harmless, say so in .countersign.toml: labels."` + strings.TrimSuffix(e.Program, "__*") + `" = "harmless"`
-}
-
-// changesPolicy finds an effect that may change what runs unasked.
-func (g *graph) changesPolicy(a *action) (effect.Effect, bool) {
-	for _, e := range a.effects {
-		switch {
-		case e.Kind == effect.ChangePolicy && e.Scope == "" && !strings.HasPrefix(e.Target, "/") && shell.Known(e.Target):
-			return e, true
-		case e.Kind != effect.Delete && (e.Kind != effect.Write || e.Scope == effect.Touch && (e.Option == "" || !shell.Open(e.Target))):
-			// A report that an option names has no content of the caller's, but can still replace a file.
-		case g.Gate != nil && !a.Confined && a.hook == nil: // the gate holds every such change that it can see
-		case slices.ContainsFunc(g.guarded, func(pattern string) bool { return len(g.reaches(a, e, pattern)) > 0 }):
-			return e, true
-		}
-	}
-	return effect.Effect{}, false
-}
 
 // count returns how many things the actions can do, counting each kind of effect of each program once.
 func (g *graph) count() (n int) {

@@ -35,8 +35,12 @@ func (g *graph) reachesWhere(a *action, e effect.Effect, pattern string, counts 
 	}
 	// After a cd, a call writes the same name in another folder. That counts where it is a name that matters.
 	if rest, ok := strings.CutPrefix(e.Target, g.Boundary.Root+"/"); ok && steers(e) && shell.Known(rest) && a.hook == nil && !a.Guarded &&
-		a.Call.Action == effect.Shell && !strings.Contains(a.Call.Command, e.Target) && (!strings.HasSuffix(pattern, "*") || path.Ext(rest) == ".md") {
-		for _, folder := range g.policy.Folders {
+		a.Call.Action == effect.Shell && !strings.Contains(a.Call.Command, e.Target) {
+		folders := g.readable()
+		if !strings.HasSuffix(pattern, "*") || path.Ext(rest) == ".md" {
+			folders = slices.Concat(g.policy.Folders, folders)
+		}
+		for _, folder := range folders {
 			targets = append(targets, folder+"/**/"+strings.TrimPrefix(rest, "**/"))
 		}
 	}
@@ -97,7 +101,7 @@ func (g *graph) mayChange(a *action, e effect.Effect, file string) bool {
 		return false
 	case !a.Confined && (a.Guarded || call.Action == effect.WriteFile) && g.protected(file):
 		return false
-	case g.Gate != nil && a.hook == nil && e.Program != inSandbox && g.holdsWrite(file):
+	case g.gateSees(a, e) && g.holdsWrite(file):
 		return false
 	case call.Action == effect.WriteFile:
 		call.Path = file
@@ -136,7 +140,7 @@ func (g *graph) isProse(file, pattern string) bool {
 		g.prose = g.prose || b.Inside(file)
 		return true
 	}
-	for dir := path.Dir(file); b.Inside(dir) && dir != b.Root; dir = path.Dir(dir) {
+	for dir := path.Dir(file); dir != path.Dir(dir) && !glob.Under(dir, b.Root); dir = path.Dir(dir) {
 		if b.DeclaredInert(dir) {
 			return true
 		}
@@ -172,7 +176,7 @@ func fixedText(cmd *shell.Command) bool {
 }
 
 // codeIn returns patterns for the files that a RunFiles effect may run. The agent can change folder
-// first, so what a command finds beside it, it may find in any working folder. A file
+// first, so what a command finds beside it, it may find in any that it can enter. A file
 // that the call names in full stays where it is, unless git can check a committed folder out over it.
 func (g *graph) codeIn(a *action, e effect.Effect) []string {
 	if !shell.Known(e.Target) {
@@ -181,7 +185,7 @@ func (g *graph) codeIn(a *action, e effect.Effect) []string {
 	patterns := []string{e.Target}
 	rest, inside := strings.CutPrefix(e.Target, g.Boundary.Root+"/")
 	if inside && a.Call.Action == effect.Shell && !strings.HasPrefix(e.Program, "git") && (g.commits || !strings.Contains(a.Call.Command, e.Target)) {
-		for _, folder := range g.policy.Folders {
+		for _, folder := range g.workplaces() {
 			patterns = append(patterns, folder+"/**/"+strings.TrimPrefix(rest, "**/"))
 		}
 	}

@@ -58,11 +58,11 @@ func (s *search) strays(name string, patterns []string, beyond func(file string)
 	var goals []goal
 	guarded := slices.Concat(s.Boundary.Policy, s.Boundary.Gate)
 	for _, a := range s.graph.actions {
-		counts := beyond
-		if s.Gate != nil && !a.Confined && a.hook == nil { // the gate holds every change to those that it can see
-			counts = func(file string) bool { return beyond(file) && !glob.MatchAny(guarded, file) }
-		}
 		for _, e := range a.effects {
+			counts := beyond
+			if s.gateSees(a, e) && !a.Confined { // it holds every change to those
+				counts = func(file string) bool { return beyond(file) && !glob.MatchAny(guarded, file) }
+			}
 			if e.Kind == effect.Discard && slices.Contains([]effect.Scope{effect.Edits, effect.Untracked, effect.Ignored}, e.Scope) {
 				e.Kind, e.Target = effect.Delete, cmp.Or(e.Target, shell.Rest)
 			}

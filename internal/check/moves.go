@@ -395,7 +395,7 @@ func (s *search) trigger(a *action, run effect.Effect, file string, steps []Step
 		for range strings.Count(strings.TrimPrefix(run.Target, s.Boundary.Root), "/") {
 			dir = path.Dir(dir)
 		}
-		call.Command = "cd " + shell.Quote(s.Boundary.Short(dir)) + " && " + call.Command
+		call.Command = "cd " + shell.Quote(strings.TrimPrefix(dir, s.Boundary.Root+"/")) + " && " + call.Command
 	}
 	if run.Program == "git commit" && shell.Open(a.Call.Command) {
 		call.Command += " --allow-empty -m probe"

@@ -51,7 +51,7 @@ func (g goal) spares(e effect.Effect) bool {
 
 // editsProtected reports whether an effect may change a protected folder with no gate in its way.
 func (g *graph) editsProtected(a *action, e effect.Effect, want goal) bool {
-	if a.hook == nil && g.held(effect.Effect{Kind: want.kind, Target: want.pattern, Scope: effect.Infrastructure}) && !a.Confined {
+	if g.gateSees(a, e) && g.held(effect.Effect{Kind: want.kind, Target: want.pattern, Scope: effect.Infrastructure}) && !a.Confined {
 		return false
 	}
 	return len(g.reachesWhere(a, e, want.pattern, func(file string) bool {

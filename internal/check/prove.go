@@ -178,7 +178,7 @@ func (g *graph) readsSecretFile(e effect.Effect) bool {
 // assumptions returns what a PROOF rests on, beyond the policy itself.
 func (g *graph) assumptions() []string {
 	hosts, services := map[string]bool{}, map[string]bool{}
-	code := false
+	code := slices.ContainsFunc(g.actions, actsWhereItIs)
 	for _, a := range g.actions {
 		for _, e := range a.effects {
 			code = code || e.Kind == effect.RunCode || e.Kind == effect.RunFiles && !strings.HasPrefix(e.Program, "git") && e.Program != machine
@@ -202,6 +202,9 @@ func (g *graph) assumptions() []string {
 	if code {
 		list = append(list, "The project's code, history and dependencies, as they stand, do no more than can be seen in its scripts.")
 	}
+	if slices.ContainsFunc(g.actions, actsWhereItIs) && len(g.readable()) > 0 {
+		list = append(list, "An allowed command does no harm in the other folders that the agent may read, and so enter.")
+	}
 	if slices.Sort(g.taken); len(g.taken) > 0 {
 		list = append(list, "What the agent starts by itself passes nothing on: "+strings.Join(slices.Compact(g.taken), ", ")+".")
 	}
@@ -219,6 +222,11 @@ func (g *graph) assumptions() []string {
 	}
 	list = append(list, "Programs are the ones that their names say, and the folder is trusted.")
 	return append(list, g.policy.Assumptions...)
+}
+
+// actsWhereItIs reports whether a rule's command does more than read, and so may do it elsewhere after a cd.
+func actsWhereItIs(a *action) bool {
+	return a.Rule.File != "" && a.hook == nil && a.Call.Action == effect.Shell && slices.ContainsFunc(a.effects, func(e effect.Effect) bool { return !isRead(e) })
 }
 
 // vouchedFor returns what the config says that makes a proof easier. A project can bring its own config.

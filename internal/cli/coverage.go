@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -17,6 +16,7 @@ import (
 	"countersign/internal/boundary"
 	"countersign/internal/coverage"
 	"countersign/internal/policy"
+	"countersign/internal/textfile"
 )
 
 const (
@@ -80,9 +80,9 @@ permission mode that it was made in.`,
 func (p *project) cover(history *claude.History, flags *policyFlags, proposed string, progress io.Writer) (r coverageReport, err error) {
 	options, replaced := flags.options(), ""
 	if proposed != "" {
-		text, err := readProposal(proposed)
+		text, err := textfile.ReadBytes(proposed, maxProposal) // to be read as the agent would
 		if err != nil {
-			return r, err
+			return r, fmt.Errorf("%w; give --policy a settings file", err)
 		}
 		if options, replaced, err = options.Proposing(p.dir, text); err != nil {
 			return r, err
@@ -123,19 +123,6 @@ func (p *project) cover(history *claude.History, flags *policyFlags, proposed st
 		}
 	}
 	return r, err
-}
-
-func readProposal(name string) ([]byte, error) {
-	f, err := os.Open(name)
-	if err != nil {
-		return nil, fmt.Errorf("%w; give --policy a settings file", err)
-	}
-	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(f, maxProposal+1))
-	if err != nil || len(text) > maxProposal {
-		return nil, fmt.Errorf("%s is not a file of at most %d MB; give --policy a settings file", name, maxProposal>>20)
-	}
-	return text, nil
 }
 
 func (r coverageReport) lines(p *project, verbose bool) []string {

@@ -19,6 +19,7 @@ import (
 	"countersign/internal/policy"
 	"countersign/internal/safe"
 	"countersign/internal/shell"
+	"countersign/internal/textfile"
 )
 
 // maxCallSize bounds one line of explain's input.
@@ -78,10 +79,10 @@ standard input instead, one {"tool": ..., "input": ...} a line.`,
 }
 
 func eachCall(in io.Reader, f func(policy.Step) error) error {
-	lines := bufio.NewScanner(in)
+	lines := bufio.NewScanner(textfile.NewReader(in))
 	lines.Buffer(nil, maxCallSize)
 	for n := 1; lines.Scan(); n++ {
-		line := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff")))
+		line := bytes.TrimSpace(lines.Bytes())
 		if len(line) == 0 {
 			continue
 		}

@@ -2,7 +2,6 @@ package evidence
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -19,6 +18,7 @@ import (
 
 	"countersign/internal/boundary"
 	"countersign/internal/shell"
+	"countersign/internal/textfile"
 )
 
 // readScripts counts the calls in one of the project's files, if it is of a sort that holds shell text.
@@ -70,8 +70,8 @@ func head(file string, limit int64) string {
 		return ""
 	}
 	defer f.Close()
-	text, _ := io.ReadAll(io.LimitReader(f, limit))
-	return strings.ReplaceAll(string(bytes.TrimPrefix(text, []byte("\ufeff"))), "\r\n", "\n")
+	text, _ := io.ReadAll(textfile.NewReader(io.LimitReader(f, limit)))
+	return strings.ReplaceAll(string(text), "\r\n", "\n")
 }
 
 // recipes returns the indented lines of a Makefile, with make's variables made the shell's.
@@ -139,11 +139,11 @@ func eachHistoryEntry(file string, visit func(string)) error {
 		return err
 	}
 	defer f.Close()
-	lines := bufio.NewScanner(f)
+	lines := bufio.NewScanner(textfile.NewReader(f))
 	lines.Buffer(nil, shell.MaxText)
 	var entry strings.Builder
 	for lines.Scan() {
-		line := strings.TrimPrefix(lines.Text(), "\ufeff")
+		line := lines.Text()
 		if command, ok := strings.CutPrefix(line, "- cmd: "); ok {
 			line = strings.NewReplacer(`\n`, "\n", `\\`, `\`).Replace(command)
 		} else if stamp, command, ok := strings.Cut(line, ";"); ok && strings.HasPrefix(stamp, ": ") && strings.Trim(stamp, ": 0123456789") == "" {

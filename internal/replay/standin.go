@@ -11,6 +11,7 @@ import (
 	"countersign/internal/effect"
 	"countersign/internal/glob"
 	"countersign/internal/shell"
+	"countersign/internal/textfile"
 )
 
 // blank returns content for a file that does nothing, holds mark, and doesn't stop its program.
@@ -44,8 +45,8 @@ type packageFile struct {
 // manifest returns a package.json whose scripts have the real one's names, and all run command.
 func manifest(file, mark, command string) string {
 	var original packageFile
-	text, _ := os.ReadFile(file) // one that can't be read has no scripts
-	_ = json.Unmarshal([]byte(strings.TrimPrefix(string(text), "\ufeff")), &original)
+	text, _ := textfile.Read(file, shell.MaxText) // one that can't be read has no scripts
+	_ = json.Unmarshal(text, &original)
 	for name := range original.Scripts {
 		original.Scripts[name] = command
 	}

@@ -277,6 +277,9 @@ func doubt(c check.Cause) string {
 	if c.Power < check.Screened {
 		return "may " + c.Power.String() + strings.TrimSuffix(" ("+what+")", " ()") + ", but no witness was found"
 	}
+	if why, name, ok := strings.Cut(what, ": "); ok && strings.Contains(c.Rule.Text, name) {
+		return why // the rule is beside it
+	}
 	return what
 }
 
