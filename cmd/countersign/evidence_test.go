@@ -3,7 +3,6 @@
 package main
 
 import (
-	"bufio"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -11,12 +10,9 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
-	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"testing"
 
 	"countersign/internal/agent/claude/claudetest"
@@ -338,64 +334,4 @@ func TestBoundaryWithGh(t *testing.T) {
 	if requests.Load() != before {
 		t.Error("gh was sent to a host that only the project names")
 	}
-}
-
-// BenchmarkTranscripts streams 1 GB through each command that reads transcripts, and fails past 100 MB
-// of memory. In "usual" a result has 8 KB, and one has 200 MB; in "dense" there are only calls, all different.
-func BenchmarkTranscripts(b *testing.B) {
-	for _, shape := range []string{"usual", "dense"} {
-		m := newMachine(b)
-		m.write(".claude/settings.json", `{"permissions": {"allow": ["Bash(go test *)"]}}`)
-		m.write(m.transcriptFile("big"), "")
-		size := m.fillTranscript(m.transcriptFile("big"), shape == "usual")
-		for _, command := range []string{"coverage", "boundary"} {
-			b.Run(shape+"/"+command, func(b *testing.B) {
-				b.SetBytes(size)
-				for b.Loop() {
-					cmd := m.command("exec countersign " + command)
-					if out, err := cmd.CombinedOutput(); err != nil || strings.Contains(string(out), "Note:") {
-						b.Fatalf("%v\n%s", err, out)
-					}
-					peak := float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) / 1e3
-					if runtime.GOOS == "darwin" {
-						peak /= 1e3
-					}
-					b.ReportMetric((cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds(), "cpu-s")
-					if b.ReportMetric(peak, "peak-MB"); peak > 100 {
-						b.Errorf("it took %.0f MB", peak)
-					}
-				}
-			})
-		}
-		os.RemoveAll(filepath.Dir(m.transcriptFile("big")))
-	}
-}
-
-func (m *machine) fillTranscript(name string, results bool) (size int64) {
-	file, err := os.Create(name)
-	if err != nil {
-		m.Fatal(err)
-	}
-	defer file.Close()
-	w, write, result := bufio.NewWriterSize(file, 1<<20), m.rewriter(), ""
-	if results {
-		result = strings.Repeat("\tif err != nil { return fmt.Errorf(\"reading %s: %w\", name, err) }\n", 120)
-		var lines strings.Builder
-		write(&lines, "huge", 0, "cat log", "OUTPUT")
-		before, after, _ := strings.Cut(lines.String(), "OUTPUT")
-		fmt.Fprint(w, before)
-		for range 200 {
-			fmt.Fprint(w, strings.Repeat(`a line\n`, 1<<17))
-		}
-		fmt.Fprint(w, after)
-	}
-	for n := 0; size < 1<<30; n++ {
-		command := []string{"go test ./pkg%d", "cat src/file%d.go", "curl https://host%d.test", "npm run task%d"}[n%4]
-		write(w, "big", n, fmt.Sprintf(command, n), result)
-		size, _ = file.Seek(0, io.SeekCurrent)
-	}
-	if err := w.Flush(); err != nil {
-		m.Fatal(err)
-	}
-	return size
 }

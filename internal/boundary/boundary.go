@@ -35,8 +35,8 @@ type Boundary struct {
 	Switches   []string // words that, written into a policy file, can turn this gate off
 	Loaded     []string // patterns of the files that matter to this gate only if a switch is written into them
 	Notes      []string // patterns of the files that an agent keeps for itself
-	// Derived returns the hosts that are trusted without being declared. It is slow, and rarely needed.
-	Derived func() Hosts
+	// HostSources give the hosts that are trusted without being declared. They are slow, the last most.
+	HostSources []func() Hosts
 
 	once    sync.Once
 	secrets []string

@@ -71,7 +71,16 @@ func Loopback(host string) bool {
 
 // Listed reports whether host may be contacted without a signature.
 func (b *Boundary) Listed(host string) bool {
-	return Loopback(host) || shell.Known(host) && (Hosts(b.Declared.Hosts).Covers(host) || b.Derived != nil && b.Derived().Covers(host))
+	return Loopback(host) || shell.Known(host) && (Hosts(b.Declared.Hosts).Covers(host) ||
+		slices.ContainsFunc(b.HostSources, func(source func() Hosts) bool { return source().Covers(host) }))
+}
+
+// Derived returns the hosts of every source.
+func (b *Boundary) Derived() (hosts Hosts) {
+	for _, source := range b.HostSources {
+		hosts = append(hosts, source()...)
+	}
+	return hosts
 }
 
 const (
@@ -131,5 +140,5 @@ func Stranger(host string) bool {
 // ListsStranger reports whether a host that was put on the list for the user, rather than by them,
 // is one that a stranger can read: with bodies, counting one where anyone can have an account.
 func (b *Boundary) ListsStranger(bodies bool) bool {
-	return b.Derived != nil && slices.ContainsFunc(b.Derived(), func(host string) bool { return Stranger(host) || bodies && Shared(host) })
+	return slices.ContainsFunc(b.Derived(), func(host string) bool { return Stranger(host) || bodies && Shared(host) })
 }

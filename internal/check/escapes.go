@@ -47,9 +47,15 @@ func labelLine(e effect.Effect) string {
 	return `if it is harmless, say so in .countersign.toml: labels."` + strings.TrimSuffix(e.Program, "__*") + `" = "harmless"`
 }
 
+// restorers can be told to put back the settings of any commit, or to remove those that are in none.
+var restorers = []string{"git checkout", "git switch", "git restore", "git reset", "git clean"}
+
 // changesPolicy finds an effect that may change what runs unasked.
 func (g *graph) changesPolicy(a *action) (effect.Effect, bool) {
 	for _, e := range a.effects {
+		if e.Kind == effect.Discard && shell.Open(a.Call.Command) && slices.Contains(restorers, e.Program) {
+			e.Kind, e.Target = effect.Delete, shell.Rest
+		}
 		switch {
 		case e.Kind == effect.ChangePolicy && e.Scope == "" && !strings.HasPrefix(e.Target, "/") && shell.Known(e.Target):
 			return e, true

@@ -63,8 +63,10 @@ func (s *search) strays(name string, patterns []string, beyond func(file string)
 			if s.gateSees(a, e) && !a.Confined { // it holds every change to those
 				counts = func(file string) bool { return beyond(file) && !glob.MatchAny(guarded, file) }
 			}
-			if e.Kind == effect.Discard && slices.Contains([]effect.Scope{effect.Edits, effect.Untracked, effect.Ignored}, e.Scope) {
-				e.Kind, e.Target = effect.Delete, cmp.Or(e.Target, shell.Rest)
+			if e.Kind == effect.Discard && slices.Contains(restorers, e.Program) && e.Scope != effect.Branch {
+				if e.Kind = effect.Delete; !path.IsAbs(e.Target) {
+					e.Target = shell.Rest
+				}
 			}
 			// An empty folder changes no file.
 			if a.Screened || e.Program == "mkdir" || e.Kind != effect.Write && e.Kind != effect.Delete {

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -83,13 +82,14 @@ func (m *Mandate) validate() error {
 		return errors.New("its root must be one folder, not a pattern")
 	}
 	for i, output := range m.Outputs {
-		output = strings.ReplaceAll(strings.TrimSpace(output), `\`, "/")
-		switch clean := path.Clean(output); {
-		case output == "":
+		switch clean := path.Clean(strings.ReplaceAll(strings.TrimSpace(output), `\`, "/")); {
+		case strings.TrimSpace(output) == "":
 			return errors.New("an output is empty")
-		case strings.ContainsAny(output, "?{") || output[0] == '!':
+		case strings.ContainsAny(clean, "?{") || clean[0] == '!':
 			return fmt.Errorf("only * and ** are understood in %q, so list its alternatives one by one", output)
-		case path.IsAbs(output) || filepath.IsAbs(output) || strings.HasPrefix(output, "~/") || clean == ".." || strings.HasPrefix(clean, "../"):
+		case clean != strings.TrimSpace(clean):
+			return fmt.Errorf("the output %q has a space beside a slash", output)
+		case path.IsAbs(clean) || strings.HasPrefix(clean+"/", "~/") || strings.HasPrefix(clean+"/", "../") || strings.HasPrefix(clean[1:], ":/"):
 			return fmt.Errorf("the output %q must lie below the root", output)
 		default:
 			m.Outputs[i] = clean

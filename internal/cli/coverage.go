@@ -7,13 +7,11 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"countersign/internal/agent/claude"
-	"countersign/internal/boundary"
 	"countersign/internal/coverage"
 	"countersign/internal/policy"
 	"countersign/internal/textfile"
@@ -106,7 +104,7 @@ func (p *project) cover(history *claude.History, flags *policyFlags, proposed st
 		if err != nil {
 			return coverage.Judges{}, err
 		}
-		fresh.boundary.Derived = sync.OnceValue(func() boundary.Hosts { return fresh.derivedHosts(options) })
+		fresh.deriveHosts(options)
 		settings, err := claude.Scan(p.dir, options)
 		return coverage.Judges{Settings: settings, Labeller: fresh.labeller, Boundary: fresh.boundary, Tiers: fresh.config.Gate.Tiers}, err
 	})

@@ -34,6 +34,8 @@ type fixReport struct {
 	Left      []fixLine `json:"left,omitempty"` // what no edit of the project's settings can mend
 	Gate      *fixCost  `json:"with_gate,omitempty"`
 	Written   bool      `json:"written"`
+
+	verbose bool
 }
 
 type fixLine struct {
@@ -52,7 +54,7 @@ type fixCost struct {
 func fixCommand() *cobra.Command {
 	var flags policyFlags
 	var regions []string
-	var write bool
+	var write, verbose bool
 	cmd := &cobra.Command{
 		Use:   "fix [DIR]",
 		Short: "Find the cheapest edit that turns the verdict into PROOF",
@@ -72,7 +74,7 @@ It exits as check would after the edit: 0 if that is enough, and otherwise 1 or 
 				return err
 			}
 			out, plan := p.fixReport(plans), plans.Best
-			out.Unweighed = unweighed
+			out.Unweighed, out.verbose = unweighed, verbose
 			for _, past := range fixer.History {
 				out.History += past.Count
 			}
@@ -85,6 +87,7 @@ It exits as check would after the edit: 0 if that is enough, and otherwise 1 or 
 	}
 	flags.add(cmd)
 	cmd.Flags().BoolVar(&write, "write", false, "make the edit, check again from disk, and undo it if the verdict isn't the promised one")
+	cmd.Flags().BoolVarP(&verbose, "verbose", "v", false, "show the diff of a long edit too")
 	cmd.Flags().StringArrayVar(&regions, "region", nil, "prove only this `region` (may be repeated)")
 	suggest(cmd, "region", stockRegions()...)
 	return cmd
@@ -163,40 +166,52 @@ func (p *project) diff(changes []claude.Change) string {
 	return text.String()
 }
 
-// maxMoves is how many moves are listed. The diff has them all.
-const maxMoves = 12
+// shortPlan is how many moves are shown with their diff, which has most of them twice.
+const shortPlan = 12
 
 func (r *fixReport) String() string {
 	var w strings.Builder
 	line := func(format string, args ...any) { w.WriteString(safe.Line(fmt.Sprintf(format, args...)) + "\n") }
-	list := func(lines []fixLine) {
-		for _, l := range lines[:min(len(lines), maxMoves)] {
+	list := func(lines ...fixLine) {
+		for _, l := range lines {
 			line("  %s", strings.TrimLeft(strings.TrimSpace(l.Place+"  "+l.Rule)+": "+l.What, ": "))
-		}
-		if len(lines) > maxMoves {
-			line("  and %d more; --format json has all", len(lines)-maxMoves)
 		}
 	}
 	switch {
 	case r.Before == check.Proof:
 		line("PROOF already: there is nothing to fix.")
+	case len(r.Moves) > shortPlan && !r.verbose:
+		for power := range check.Unknown + 1 {
+			if moves := r.movesFor(power.String()); len(moves) > 0 {
+				line("%s can %s", report.Count(len(moves), "rule"), power)
+				list(moves...)
+			}
+		}
+		if settings := r.movesFor(""); len(settings) > 0 {
+			line("Settings")
+			list(settings...)
+		}
+		line("")
+		line("%s becomes %s. --verbose shows the diff.", r.Before, r.Verdict)
 	case len(r.Moves) > 0:
 		fmt.Fprintf(&w, "%s\n%s becomes %s\n", r.Diff, r.Before, r.Verdict)
-		list(summed(r.Moves))
+		list(r.Moves...)
 		line("")
+	}
+	if len(r.Moves) > 0 {
 		line("Cost: %s.", r.cost(r.fixCost))
 		if r.History == 0 {
 			line("There are no transcripts here to count prompts on, or to narrow rules by.")
 		} else if r.Unweighed > 0 {
 			line("Another %d past calls were too many to count.", r.Unweighed)
 		}
-		if unknown := slices.DeleteFunc(slices.Clone(r.Moves), func(l fixLine) bool { return l.Can != check.Unknown.String() }); len(unknown) > 0 {
+		if unknown := r.movesFor(check.Unknown.String()); len(unknown) > 0 {
 			line("Gated only for being unknown: %d. To keep any, `check --verbose` has the label to add first.", len(unknown))
 		}
 	}
 	if len(r.Left) > 0 {
 		line("No edit of the project's settings is enough for a PROOF. It stays %s because of:", r.Verdict)
-		list(r.Left)
+		list(r.Left...)
 	}
 	if r.Gate != nil {
 		line("With the gate in (countersign init, then fix again), a PROOF costs %s.", r.cost(*r.Gate))
@@ -209,23 +224,8 @@ func (r *fixReport) String() string {
 	return w.String()
 }
 
-// summed returns moves or, if they are many, a line for each thing that their rules could do.
-func summed(moves []fixLine) (lines []fixLine) {
-	if len(moves) <= maxMoves {
-		return moves
-	}
-	for power := range check.Unknown + 1 {
-		kinds := map[string]int{}
-		for _, m := range moves {
-			if m.Can == power.String() {
-				kinds[string(m.Kind)]++
-			}
-		}
-		if len(kinds) > 0 {
-			lines = append(lines, fixLine{Rule: "rules that can " + power.String(), What: counts(kinds)})
-		}
-	}
-	return append(lines, slices.DeleteFunc(slices.Clone(moves), func(m fixLine) bool { return m.Kind != fix.Setting })...)
+func (r *fixReport) movesFor(power string) []fixLine {
+	return slices.DeleteFunc(slices.Clone(r.Moves), func(l fixLine) bool { return l.Can != power })
 }
 
 func (r *fixReport) cost(c fixCost) string {

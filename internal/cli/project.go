@@ -57,7 +57,7 @@ func loadProject(dir string, live bool) (*project, error) {
 	if temp := os.Getenv("TMPDIR"); live && temp != "" {
 		p.boundary.Temp = append(p.boundary.Temp, realPath(temp))
 	}
-	p.boundary.Derived = sync.OnceValue(func() boundary.Hosts { return p.derivedHosts(claude.OptionsFromEnv()) })
+	p.deriveHosts(claude.OptionsFromEnv())
 	p.boundary.Gate = []string{root + "/**/" + config.ProjectFile, realPath(filepath.Dir(config.UserFile())) + "/**", realPath(config.StateDir()) + "/**"}
 	if self, err := os.Executable(); err == nil {
 		p.boundary.Gate = append(p.boundary.Gate, realPath(self))
@@ -72,15 +72,19 @@ func loadProject(dir string, live bool) (*project, error) {
 	return p, nil
 }
 
-// derivedHosts returns the hosts that the user has shown trust in without being asked.
-func (p *project) derivedHosts(options claude.Options) boundary.Hosts {
-	hosts := boundary.PackageSources(p.boundary.Home)
-	for _, s := range p.labeller.GitConfig() {
-		if strings.HasPrefix(s.Key, "remote.") && strings.HasSuffix(s.Key, "url") && strings.Contains(s.Value, ":") {
-			hosts = append(hosts, boundary.Host(s.Value))
+// deriveHosts lists the hosts that the user has shown trust in without being asked.
+func (p *project) deriveHosts(options claude.Options) {
+	allowed := func() boundary.Hosts { return claude.Hosts(p.dir, options) }
+	packages := func() boundary.Hosts { return boundary.PackageSources(p.boundary.Home) }
+	remotes := func() (hosts boundary.Hosts) {
+		for _, s := range p.labeller.GitConfig() {
+			if strings.HasPrefix(s.Key, "remote.") && strings.HasSuffix(s.Key, "url") && strings.Contains(s.Value, ":") {
+				hosts = append(hosts, boundary.Host(s.Value))
+			}
 		}
+		return hosts
 	}
-	return append(hosts, claude.Hosts(p.dir, options)...)
+	p.boundary.HostSources = []func() boundary.Hosts{sync.OnceValue(packages), sync.OnceValue(allowed), sync.OnceValue(remotes)}
 }
 
 func realPath(name string) string { return boundary.RealPath(absolute(name)) }

@@ -199,12 +199,24 @@ func (p Project) sourceList(detailed bool) []string {
 		names[s.Status] = append(names[s.Status], s.Name)
 	}
 	var lines []string
+	if !detailed {
+		names["read"], names["unseen"] = summed(names["read"], "/skills/", "skill"), summed(names["unseen"], "plugin ", "plugin")
+	}
 	for _, status := range [][2]string{{"read", "Read"}, {"skipped", "Skipped"}, {"unseen", "Not seen, and taken to add nothing"}} {
 		if list := names[status[0]]; len(list) > 0 {
 			lines = append(lines, status[1]+": "+strings.Join(list, ", "))
 		}
 	}
 	return lines
+}
+
+// summed replaces the names that hold mark with their number, if they are many.
+func summed(names []string, mark, noun string) []string {
+	rest := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return strings.Contains(name, mark) })
+	if n := len(names) - len(rest); n > 2 {
+		return append(rest, Count(n, noun))
+	}
+	return names
 }
 
 func redact(text string) string {

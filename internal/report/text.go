@@ -19,6 +19,7 @@ const (
 	maxDoubts  = 6
 	maxAssumed = 8
 	maxWidth   = 100
+	maxLines   = 4 // of one paragraph
 )
 
 type page struct {
@@ -49,7 +50,7 @@ func (p page) write() {
 	p.section(accepted)
 	p.line("")
 	for _, line := range p.sourceList(p.Verbose) {
-		p.line("%s", p.paint("2", p.fit(line, maxWidth)))
+		p.paragraph("", "2", line)
 	}
 	for _, notice := range append(p.notices(), p.outcome(entries)) {
 		if notice != "" {
@@ -117,8 +118,25 @@ func (p page) line(format string, args ...any) {
 	fmt.Fprintln(p.out, strings.TrimRight(fmt.Sprintf(format, args...), " "))
 }
 
+// paragraph writes text in lines that fit the screen, and in at most maxLines unless all was asked for.
+func (p page) paragraph(indent, colour, text string) {
+	text = safe.Line(text)
+	for n, lead := 1, indent; text != ""; n, lead = n+1, indent+"    " {
+		line := text
+		if room := maxWidth - len(lead); len(text) > room {
+			if end := strings.LastIndexByte(text[:room+1], ' '); end > 0 {
+				line = text[:end]
+			}
+		}
+		if text = strings.TrimLeft(text[len(line):], " "); n > maxLines && !p.Verbose {
+			line, text = "and more; --verbose has all", ""
+		}
+		p.line("%s%s", lead, p.paint(colour, line))
+	}
+}
+
 func (p page) paint(code, text string) string {
-	if !p.Colour {
+	if !p.Colour || code == "0" {
 		return text
 	}
 	return "\x1b[" + code + "m" + text + "\x1b[0m"
@@ -266,7 +284,7 @@ func (p page) doubts(causes []check.Cause) {
 	}
 	p.heading(title)
 	for _, c := range shown {
-		p.line("  %s: %s", p.rule(c.Rule), p.fit(doubt(c), maxWidth))
+		p.paragraph("  ", "0", p.rule(c.Rule)+": "+doubt(c))
 		p.line("    → %s", p.fit(p.advice(c), 2*maxWidth))
 	}
 }
@@ -290,6 +308,6 @@ func (p page) list(title string, items []string, limit int) {
 			p.line("  and %d more; --verbose has all", len(items)-i)
 			break
 		}
-		p.line("  %s", p.fit(item, 3*maxWidth))
+		p.paragraph("  ", "0", item)
 	}
 }
