@@ -22,8 +22,7 @@ type invocation struct {
 	tailRole string
 	ended    bool   // nothing further is an option
 	settled  bool   // nothing further is a subcommand
-	vague    bool   // a word that isn't known stands where an option may
-	globbed  bool   // so does a pattern that starts with a wildcard
+	vague    bool   // a word that isn't known, or any name that a pattern finds, stands where an option may
 	open     string // the first word that the caller has a say in
 }
 
@@ -80,7 +79,7 @@ func (inv *invocation) dry() bool {
 func parse(program string, names []name, args []string) *invocation {
 	inv := &invocation{program: program, names: names, chain: []*Program{{}}, dashes: -1}
 	if i := slices.IndexFunc(names, func(n name) bool { return len(n.words) == 0 }); i >= 0 {
-		inv.chain[0] = names[i].program()
+		inv.chain[0] = names[i].get()
 	}
 	strayValue := false // the word before was an unknown option, which may take this one as its value
 	for len(args) > 0 && inv.tail == nil {
@@ -99,7 +98,7 @@ func parse(program string, names []name, args []string) *invocation {
 			args = inv.option(args)
 		default:
 			if !inv.ended && !inv.startsCommand(arg) {
-				inv.vague, inv.globbed = inv.vague || strings.HasPrefix(arg, shell.Any), inv.globbed || strings.HasPrefix(arg, "*")
+				inv.vague = inv.vague || strings.HasPrefix(arg, shell.Any) || strings.HasPrefix(arg, "*") && inv.nextRole() != "text"
 			}
 			args = inv.operand(args)
 		}
@@ -150,7 +149,7 @@ func (inv *invocation) longer(yield func(name) bool) {
 
 func (inv *invocation) enter(n name) {
 	inherited := slices.DeleteFunc(slices.Clone(inv.chain), func(p *Program) bool { return p.Leading })
-	inv.chain, inv.words, inv.operands = slices.Concat(inherited, []*Program{n.program()}), n.words, nil
+	inv.chain, inv.words, inv.operands = slices.Concat(inherited, []*Program{n.get()}), n.words, nil
 }
 
 func (inv *invocation) operand(args []string) []string {

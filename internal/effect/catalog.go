@@ -1,12 +1,13 @@
 package effect
 
 import (
+	"cmp"
 	"embed"
-	"io"
-	"io/fs"
+	"iter"
+	"maps"
 	"path"
+	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -22,69 +23,96 @@ var catalogFiles embed.FS
 // catalog finds entries by name. A call needs a few of its hundreds of entries, and can't wait for
 // the rest, so each is decoded only when it is used.
 type catalog struct {
-	programs []*entry
-	servers  func() []ServerEntry
+	programs []entry[Program]
+	servers  []entry[ServerEntry]
 	payloads func() []Payload
 	byWord   sync.Map // a program's name, to its []name
 	lookups  atomic.Int32
 	indexing sync.Once
-	index    map[string][]*entry
+	index    map[string][]*entry[Program]
 }
 
-// entry is a Program that may not have been decoded yet.
-type entry struct {
+// entry is a table of the catalog that may not have been decoded yet.
+type entry[T any] struct {
 	name    string
 	text    string
-	once    sync.Once
-	decoded *Program
+	decoded atomic.Pointer[T]
 }
 
-func (e *entry) program() *Program {
-	e.once.Do(func() {
-		if e.text != "" {
-			e.decoded = &Program{}
-			decode(e.text, e.decoded)
+// get panics on an error, since a test decodes all that is embedded.
+func (e *entry[T]) get() *T {
+	if e.decoded.Load() == nil {
+		table := new(T)
+		if err := toml.Unmarshal([]byte(e.text), table); err != nil {
+			panic("catalog: " + e.name + ": " + err.Error())
 		}
-	})
-	return e.decoded
+		e.decoded.CompareAndSwap(nil, table)
+	}
+	return e.decoded.Load()
 }
 
-// decode panics on an error, since a test decodes all that is embedded.
-func decode(text string, into any) {
-	if err := toml.Unmarshal([]byte(text), into); err != nil {
-		panic("catalog: " + err.Error())
+// field returns the string that a table gives to a key. It decodes the table only if the line isn't in its usual form.
+func field(table, key string) string {
+	_, rest, _ := strings.Cut(table, "\n"+key+` = "`)
+	if value, _, _ := strings.Cut(rest, `"`); value != "" && !strings.Contains(value, `\`) {
+		return value
+	}
+	var values map[string]any
+	_ = toml.Unmarshal([]byte(table), &values) // get reports a fault
+	value, _ := values[key].(string)
+	return value
+}
+
+// embedded yields the text of each catalog file. The methods of embed.FS would copy it all, which
+// takes a tenth of the time that the hook has.
+func embedded(yield func(text string) bool) {
+	files := reflect.ValueOf(catalogFiles).FieldByName("files").Elem()
+	for i := 0; i < files.Len() && yield(files.Index(i).FieldByName("data").String()); i++ {
+	}
+}
+
+// tables yields the kind and the body of each [[table]] in a file.
+func tables(text string) iter.Seq2[string, string] {
+	return func(yield func(kind, body string) bool) {
+		kind, start := "", 0
+		for at := 0; ; at += len("[[") {
+			next := strings.Index(text[at:], "[[")
+			if at += next; next < 0 {
+				yield(kind, text[start:])
+				return
+			}
+			if at == 0 || text[at-1] == '\n' {
+				if !yield(kind, text[start:at]) {
+					return
+				}
+				kind, _, _ = strings.Cut(text[at+len("[["):], "]]")
+				start = at + len("[[]]") + len(kind)
+			}
+		}
 	}
 }
 
 var builtin = sync.OnceValue(func() *catalog {
-	c := &catalog{}
-	var sections [2][]string
-	files, _ := fs.ReadDir(catalogFiles, "catalog")
-	var all strings.Builder
-	all.Grow(1 << 18)
-	buffer := make([]byte, 1<<12)
-	for _, file := range files {
-		f, _ := catalogFiles.Open("catalog/" + file.Name())
-		all.WriteByte('\n')
-		_, _ = io.CopyBuffer(&all, f, buffer)
-	}
-	for section := range strings.SplitSeq(all.String(), "\n[[") {
-		if text, ok := strings.CutPrefix(section, "program]]\n"); ok {
-			line, _, _ := strings.Cut(strings.TrimPrefix(text, "name = "), "\n")
-			name, _ := strconv.QuotedPrefix(line)
-			c.programs = append(c.programs, &entry{name: strings.Trim(name, `"`), text: text})
-		} else if strings.HasPrefix(section, "server]]") {
-			sections[0] = append(sections[0], section)
-		} else if strings.HasPrefix(section, "payload]]") {
-			sections[1] = append(sections[1], section)
+	c := &catalog{programs: make([]entry[Program], 0, 800)}
+	var payloads []entry[Payload]
+	for text := range embedded {
+		for kind, body := range tables(text) {
+			switch kind {
+			case "program":
+				c.programs = append(c.programs, entry[Program]{name: field(body, "name"), text: body})
+			case "server":
+				c.servers = append(c.servers, entry[ServerEntry]{name: field(body, "name"), text: body})
+			case "payload":
+				payloads = append(payloads, entry[Payload]{text: body})
+			}
 		}
 	}
-	whole := func(sections []string) (e Entries) {
-		decode("[["+strings.Join(sections, "\n[["), &e)
-		return e
-	}
-	c.servers = sync.OnceValue(func() []ServerEntry { return whole(sections[0]).Servers })
-	c.payloads = sync.OnceValue(func() []Payload { return whole(sections[1]).Payloads })
+	c.payloads = sync.OnceValue(func() (all []Payload) {
+		for i := range payloads {
+			all = append(all, *payloads[i].get())
+		}
+		return all
+	})
 	return c
 })
 
@@ -97,30 +125,31 @@ func Prepare() {
 
 // newCatalog indexes a user's entries.
 func newCatalog(e Entries) *catalog {
-	c := &catalog{}
-	for _, p := range e.Programs {
-		c.programs = append(c.programs, &entry{name: p.Name, decoded: &p})
-	}
-	e.Servers = slices.Clone(e.Servers)
-	for name, does := range e.Labels {
-		if rest, ok := strings.CutPrefix(name, "mcp__"); ok {
-			server, tool, one := strings.Cut(rest, "__")
-			if !one {
-				tool = "*"
-			}
-			e.Servers = append(e.Servers, ServerEntry{Name: server, Tools: map[string]string{tool: does}})
-			continue
+	programs, servers := slices.Clone(e.Programs), slices.Clone(e.Servers)
+	for _, name := range slices.Sorted(maps.Keys(e.Labels)) {
+		rest, isTool := strings.CutPrefix(name, "mcp__")
+		if server, tool, _ := strings.Cut(rest, "__"); isTool {
+			servers = append(servers, ServerEntry{Name: server, Tools: map[string]string{cmp.Or(tool, "*"): e.Labels[name]}})
+		} else {
+			programs = append(programs, Program{Name: name, Does: e.Labels[name], Operands: "text...", Complete: true})
 		}
-		c.programs = append(c.programs, &entry{name: name, decoded: &Program{Name: name, Does: does, Operands: "text...", Complete: true}})
 	}
-	c.servers, c.payloads = func() []ServerEntry { return e.Servers }, func() []Payload { return e.Payloads }
+	c := &catalog{programs: make([]entry[Program], len(programs)), servers: make([]entry[ServerEntry], len(servers))}
+	for i := range programs {
+		c.programs[i].name = programs[i].Name
+		c.programs[i].decoded.Store(&programs[i])
+	}
+	for i := range servers {
+		c.servers[i].decoded.Store(&servers[i])
+	}
+	c.payloads = func() []Payload { return e.Payloads }
 	return c
 }
 
 // name is one name of an entry: its words after the program's own.
 type name struct {
 	words []string
-	*entry
+	*entry[Program]
 }
 
 // names returns every name that starts with program.
@@ -133,29 +162,36 @@ func (c *catalog) names(program string) []name {
 	}
 	// One call looks a few programs up, and a check hundreds, for which an index pays.
 	var found []name
-	candidates := c.programs
-	if c.lookups.Add(1) > 8 {
-		c.indexing.Do(c.makeIndex)
-		candidates = c.index[program]
-	}
-	for _, e := range candidates {
-		if !strings.Contains(e.name, program) {
-			continue
-		}
-		for word, rest := range e.programs {
+	add := func(e *entry[Program]) {
+		for word, rest := range spellings(e.name) {
 			if word == program {
 				found = append(found, name{strings.Fields(rest), e})
 			}
 		}
 	}
-	c.byWord.Store(program, found)
+	if c.lookups.Add(1) > 16 {
+		c.indexing.Do(c.makeIndex)
+		for _, e := range c.index[program] {
+			add(e)
+		}
+	} else {
+		for i := range c.programs {
+			if e := &c.programs[i]; strings.Contains(e.name, program) {
+				add(e)
+			}
+		}
+	}
+	if found != nil {
+		c.byWord.Store(program, found)
+	}
 	return found
 }
 
 func (c *catalog) makeIndex() {
-	c.index = make(map[string][]*entry, 2*len(c.programs))
-	for _, e := range c.programs {
-		for program := range e.programs {
+	c.index = make(map[string][]*entry[Program], 2*len(c.programs))
+	for i := range c.programs {
+		e := &c.programs[i]
+		for program := range spellings(e.name) {
 			if known := c.index[program]; len(known) == 0 || known[len(known)-1] != e {
 				c.index[program] = append(known, e)
 			}
@@ -163,13 +199,15 @@ func (c *catalog) makeIndex() {
 	}
 }
 
-// programs yields the first word of each of an entry's names, and the words after it.
-func (e *entry) programs(yield func(program, rest string) bool) {
-	for full := range strings.SplitSeq(e.name, ",") {
-		first, rest, _ := strings.Cut(strings.TrimSpace(full), " ")
-		for program := range strings.SplitSeq(first, "|") {
-			if !yield(program, rest) {
-				return
+// spellings yields the first word of each of an entry's names, and the words after it.
+func spellings(names string) iter.Seq2[string, string] {
+	return func(yield func(program, rest string) bool) {
+		for full := range strings.SplitSeq(names, ",") {
+			first, rest, _ := strings.Cut(strings.TrimSpace(full), " ")
+			for program := range strings.SplitSeq(first, "|") {
+				if !yield(program, rest) {
+					return
+				}
 			}
 		}
 	}
@@ -193,7 +231,7 @@ func (c *catalog) find(word string) (string, []name) {
 	}
 	// Simple tools have no versions in their names: id3 is not id.
 	if program := strings.TrimRight(plain, "0123456789.-"); program != plain {
-		if names := c.names(program); len(names) > 0 && !names[0].program().Complete {
+		if names := c.names(program); len(names) > 0 && !names[0].get().Complete {
 			return program, names
 		}
 	}
@@ -203,11 +241,11 @@ func (c *catalog) find(word string) (string, []name) {
 // starting returns the programs whose names start with prefix.
 func (c *catalog) starting(prefix string) []string {
 	var programs []string
-	for _, e := range c.programs {
-		if !strings.Contains(e.name, prefix) {
+	for i := range c.programs {
+		if !strings.Contains(c.programs[i].name, prefix) {
 			continue
 		}
-		for program := range e.programs {
+		for program := range spellings(c.programs[i].name) {
 			if strings.HasPrefix(program, prefix) && !slices.Contains(programs, program) {
 				programs = append(programs, program)
 			}
@@ -238,7 +276,7 @@ func after(words, given []string) ([]string, bool) {
 // fits reports whether word is one of pattern's alternatives. An option fits only by its exact name.
 func fits(pattern, word string) bool {
 	for alternative := range strings.SplitSeq(pattern, "|") {
-		if alternative == word || !strings.HasPrefix(word, "-") && glob.Word(alternative, word) {
+		if alternative == word || !strings.HasPrefix(word, "-") && (len(alternative) == len(word) || strings.Contains(alternative, "*")) && glob.Word(alternative, word) {
 			return true
 		}
 	}

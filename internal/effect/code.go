@@ -15,6 +15,7 @@ import (
 // inlineCode labels code that is in the call itself.
 func (s site) inlineCode(text string) {
 	s.add(RunCode, text, "")
+	s.namesInCode(text)
 	language := ""
 	if s.inv != nil {
 		language = s.inv.entry().Language
@@ -122,8 +123,10 @@ func (r *reader) peek(ahead int) token {
 // sequence reads up to a closing bracket, and returns the values between its commas, less those
 // that are given by name. They are the arguments of callee, if that isn't "".
 func (r *reader) sequence(callee string) (values []value) {
-	if r.nested++; r.nested > maxFollowed {
+	if r.nested++; r.nested > maxBrackets {
 		r.nested--
+		r.add(Unresolved, "code that is nested too deeply", "")
+		r.at = len(r.tokens)
 		return nil
 	}
 	defer func() { r.nested-- }()

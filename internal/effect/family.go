@@ -40,7 +40,7 @@ func (s site) family() {
 		s.label.Examples = append(s.label.Examples, Example{"", plain && prefix == "", func() []string { return p.Examples }})
 	}
 	for _, b := range branches {
-		s.label.Examples = append(s.label.Examples, Example{b.fill, plain, func() []string { return b.program().Examples }})
+		s.label.Examples = append(s.label.Examples, Example{b.fill, plain, func() []string { return b.get().Examples }})
 		if !s.runsAnything() {
 			sub := *inv
 			sub.enter(b.name)

@@ -15,6 +15,7 @@ import (
 // Limits on one call, past which the rest of it is Unresolved. Its shell.Budget is another.
 const (
 	maxNesting  = 16      // scripts and wrappers inside each other
+	maxBrackets = 500     // inside each other, in code
 	maxMatches  = 20_000  // of a pattern, which then stands for its whole folder
 	maxEntries  = 200_000 // looked at to find those, likewise
 	maxFollowed = 200     // words given to xargs -I, imports, and packages of a workspace
@@ -156,7 +157,7 @@ func handed(cmd *shell.Command) bool {
 
 // rule labels the text of a call. A wildcard may stand for the quote that a rule leaves open.
 func (s site) rule(text string) {
-	if shell.Open(text) {
+	if shell.Open(text) && strings.ContainsAny(text, `"'`) {
 		for _, quote := range []string{"", `"`, `'`} {
 			if shell.Parses(text + quote) {
 				text += quote
@@ -242,19 +243,28 @@ func (s site) visit(cmd *shell.Command) string {
 	return out
 }
 
+// variableRoles holds what variables do. The catalog lists them as the options of a program named $.
+var variableRoles = sync.OnceValue(func() map[string]string {
+	roles := map[string]string{}
+	for names, does := range builtin().names("$")[0].get().Options {
+		for name := range strings.FieldsSeq(names) {
+			roles[name] = does
+		}
+	}
+	return roles
+})
+
 // variables labels those of a command's variables that change what programs run or contact.
-// The catalog lists them as the options of a program named $.
 func (s site) variables() {
 	if len(s.env) == 0 {
 		return
 	}
-	p, env := builtin().names("$")[0].program(), s.env
+	env := s.env
 	s.env = nil
 	for _, pair := range env {
 		name, value, _ := strings.Cut(pair, "=")
-		s.option = name
-		if o, ok := p.option(strings.TrimRight(name, "0123456789"), false); ok && value != "" {
-			s.does(o.does, value)
+		if s.option = name; value != "" {
+			s.does(variableRoles()[strings.TrimRight(name, "0123456789")], value)
 		}
 		if name == "PATH" && !s.Live {
 			for dir := range strings.SplitSeq(value, ":") {

@@ -18,11 +18,18 @@ func (s site) tool(call Call) {
 	var args map[string]json.RawMessage
 	_ = json.Unmarshal(call.Args, &args) // a family has none
 	known := false
-	for _, c := range []*catalog{builtin(), s.own} {
-		for _, server := range c.servers() {
-			if server.Name != "*" && server.is(call.Server, c == s.own) {
-				known = s.serverTool(server, pattern, args) || known
-			}
+	var guesses *entry[ServerEntry]
+	for i := range builtin().servers {
+		switch e := &builtin().servers[i]; {
+		case e.name == "*":
+			guesses = e
+		case recognises(e, call.Server):
+			known = s.serverTool(e.get(), pattern, args) || known
+		}
+	}
+	for i := range s.own.servers {
+		if e := s.own.servers[i].get(); fits(e.Name, call.Server.Name) || launches(e.Launch, call.Server) {
+			known = s.serverTool(e, pattern, args) || known
 		}
 	}
 	if known {
@@ -32,36 +39,36 @@ func (s site) tool(call Call) {
 	if !s.Live {
 		return
 	}
-	for _, server := range builtin().servers() {
-		if server.Name == "*" {
-			// The verb that a name starts with settles it, so that get_merge_request merges nothing.
-			name := strings.ToLower(strings.ReplaceAll(pattern, "-", "_"))
-			if verb, rest, _ := strings.Cut(name, "_"); hasWord("get list search read find describe show view", verb) && !strings.Contains("_"+rest, "_and_") {
-				name = verb
-			}
-			s.serverTool(server, name, args)
-		}
+	// The verb that a name starts with settles it, so that get_merge_request merges nothing.
+	name := strings.ToLower(strings.ReplaceAll(pattern, "-", "_"))
+	if verb, rest, _ := strings.Cut(name, "_"); hasWord("get list search read find describe show view", verb) && !strings.Contains("_"+rest, "_and_") {
+		name = verb
 	}
+	s.serverTool(guesses.get(), name, args)
 	for _, key := range slices.Sorted(maps.Keys(args)) {
 		s.visible(argument(args, key))
 	}
 }
 
-// is recognises a server by how it is started, since its name is the user's choice.
-// The name serves where that isn't known, and in the user's own entries.
-func (e ServerEntry) is(server Server, own bool) bool {
-	if server.Launch != "" && !own {
-		return slices.ContainsFunc(strings.Fields(e.Launch), func(word string) bool {
-			_, rest, found := strings.Cut(server.Launch, word)
-			return found && (rest == "" || !unicode.IsLetter(rune(rest[0]))) // mcp/github isn't mcp/git
-		})
+// recognises knows a server by how it is started, since its name is the user's choice.
+// The name serves where that isn't known.
+func recognises(e *entry[ServerEntry], server Server) bool {
+	if server.Launch != "" {
+		return launches(field(e.text, "launch"), server)
 	}
 	last := server.Name[strings.LastIndexByte(server.Name, '_')+1:] // as in plugin_github_github
-	return fits(e.Name, server.Name) || !own && fits(e.Name, last) || e.Launch != "" && own && strings.Contains(server.Launch, e.Launch)
+	return fits(e.name, server.Name) || fits(e.name, last)
+}
+
+func launches(words string, server Server) bool {
+	return slices.ContainsFunc(strings.Fields(words), func(word string) bool {
+		_, rest, found := strings.Cut(server.Launch, word)
+		return found && (rest == "" || !unicode.IsLetter(rune(rest[0]))) // mcp/github isn't mcp/git
+	})
 }
 
 // serverTool applies the entries that fit pattern, and reports whether they cover all of it.
-func (s site) serverTool(server ServerEntry, pattern string, args map[string]json.RawMessage) bool {
+func (s site) serverTool(server *ServerEntry, pattern string, args map[string]json.RawMessage) bool {
 	best, bestDoes := "", ""
 	for _, names := range slices.Sorted(maps.Keys(server.Tools)) {
 		for name := range strings.FieldsSeq(names) {

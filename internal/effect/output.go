@@ -80,8 +80,18 @@ func (s site) setsUpShell() bool {
 }
 
 func format(template string, args []string) string {
+	// A width such as %999999s would make far more than is there.
+	digits := 0
+	for _, c := range template {
+		if digits++; c < '0' || c > '9' {
+			digits = 0
+		}
+		if digits > 3 && strings.Contains(template, "%") {
+			return shell.Any
+		}
+	}
 	var out strings.Builder
-	for {
+	for strings.Count(template, "%") <= maxFollowed {
 		text, used, err := expand.Format(nil, template, args)
 		if err != nil || out.Len() > shell.MaxText {
 			return shell.Any
@@ -91,4 +101,5 @@ func format(template string, args []string) string {
 			return out.String()
 		}
 	}
+	return shell.Any
 }

@@ -212,6 +212,9 @@ func (s site) each(command []string, marker string, words []string) {
 		words = []string{shell.Any}
 	}
 	for _, word := range words {
+		if strings.Contains(word, "*") {
+			inner.Patterns = []string{word}
+		}
 		args := slices.Clone(command)
 		for i := range args {
 			args[i] = strings.ReplaceAll(args[i], marker, word)

@@ -3,6 +3,7 @@ package effect
 import (
 	"cmp"
 	"path"
+	"slices"
 	"strings"
 
 	"countersign/internal/boundary"
@@ -104,7 +105,7 @@ func (s site) apply(role, value string, args []string) {
 	case "unresolved":
 		s.add(Unresolved, "what "+strings.TrimSpace(s.program+" "+s.option)+" does", "")
 	case "target":
-		if scheme, _, ok := strings.Cut(value, "://"); ok && !hasWord("s3 gs az", scheme) {
+		if scheme, _, ok := strings.Cut(value, "://"); ok && !hasWord("s3 gs az", scheme) && (s.inv == nil || !s.inv.entry().Complete) {
 			s.url(value)
 		}
 	case "env":
@@ -136,6 +137,7 @@ func (s site) shellValue(text string) {
 		s.add(RunCode, shell.Rest, "")
 		return
 	}
+	s.namesInCode(text)
 	var params []string
 	if s.inv != nil && s.inv.runsInline() {
 		params = s.inv.operands
@@ -143,6 +145,13 @@ func (s site) shellValue(text string) {
 		s.dry = false // a rehearsal still runs the commands that it is given
 	}
 	s.shell(text, params)
+}
+
+// namesInCode labels code that has the name of a file put into it. Whoever can make such a file can add to the code.
+func (s site) namesInCode(text string) {
+	if !s.Live && s.cmd != nil && slices.ContainsFunc(s.cmd.Patterns, func(pattern string) bool { return strings.Contains(text, pattern) }) {
+		s.add(Unknown, "code that holds the name of a file", "")
+	}
 }
 
 func (s site) command(role string, args []string) string {

@@ -151,14 +151,8 @@ func (s site) asksForHelp() bool {
 // hiddenOptions labels words that may turn out to be options: a value that isn't known, or the name
 // of a file that a pattern finds. That matters for a program whose options can do harm.
 func (s site) hiddenOptions() {
-	if !s.inv.vague && !s.inv.globbed || !slices.ContainsFunc(s.inv.chain, (*Program).hasPowers) || s.elsewhere != "" {
-		return
-	}
-	if s.inv.vague {
+	if s.inv.vague && s.elsewhere == "" && slices.ContainsFunc(s.inv.chain, (*Program).hasPowers) {
 		s.add(Unknown, s.program+" with a value that could be an option", "")
-	}
-	if s.inv.globbed {
-		s.runs(s.resolve(".")+"/-*", "")
 	}
 }
 

@@ -1,6 +1,7 @@
 package effect
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"io"
@@ -13,6 +14,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"countersign/internal/shell"
+	"countersign/internal/textfile"
 )
 
 const (
@@ -37,6 +39,7 @@ func (s site) exists(file string) bool {
 	return ok
 }
 
+// readScript returns Any for a file that is there but can't be read, or is too long to judge.
 func readScript(file string) (string, bool) {
 	if info, err := os.Stat(file); err != nil || !info.Mode().IsRegular() {
 		return "", false
@@ -46,13 +49,16 @@ func readScript(file string) (string, bool) {
 		return shell.Any, true
 	}
 	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(f, shell.MaxText+1))
-	if binary := bytes.IndexByte(text[:min(len(text), 80)], 0) >= 0; binary {
+	// Most large files here are programs, which their first bytes show.
+	in := bufio.NewReaderSize(textfile.NewReader(f), 80)
+	if head, _ := in.Peek(80); bytes.IndexByte(head, 0) >= 0 {
 		return compiled, true
-	} else if err != nil || len(text) > shell.MaxText {
+	}
+	text, err := io.ReadAll(io.LimitReader(in, shell.MaxText+1))
+	if err != nil || len(text) > shell.MaxText {
 		return shell.Any, true
 	}
-	return strings.ReplaceAll(strings.TrimPrefix(string(text), "\ufeff"), "\r\n", "\n"), true
+	return strings.ReplaceAll(string(text), "\r\n", "\n"), true
 }
 
 // enter notes that file is being judged, and calls judge with its text unless that is under way already.
@@ -113,7 +119,9 @@ func (s site) executable(word string, args []string, listed bool) bool {
 		s.project(s.boundary.Root) // it was built from something
 		return false
 	case !found && !listed:
-		s.visible(args)
+		if s.Live {
+			s.visible(args) // an earlier command may build it
+		}
 		return s.Live || s.boundary.Inside(file)
 	}
 	s.judge(file, "sh", args)

@@ -82,7 +82,7 @@ func (w *walker) builtin(cmd *Command, in stdin) string {
 		w.chdir(args[0], slices.DeleteFunc(slices.Clone(rest), func(a string) bool { return len(a) > 1 && a[0] == '-' }))
 		return ""
 	case "eval":
-		if text, dir := strings.Join(rest, " "), w.dir(); !Open(text) {
+		if text, dir := strings.Join(rest, " "), w.dir(); !Open(text) && (w.scope.Exact || w.patterns == nil) {
 			return w.redirected(cmd.Redirects, dir, w.text(text, in))
 		}
 	case "trap":
@@ -123,7 +123,7 @@ func (w *walker) visit(cmd *Command) string {
 		return ""
 	}
 	cmd.Env, cmd.Dir, cmd.Uses, cmd.shell = w.environ(), cmp.Or(cmd.Dir, w.dir()), w.outer, w
-	w.last, w.outer = cmd, nil
+	cmd.Patterns, w.last, w.outer = w.patterns, cmd, nil
 	return w.scope.Visit(cmd)
 }
 

@@ -38,6 +38,7 @@ type Command struct {
 	Uses      []string // variables from outside the text that its words hold
 	Input     string   // standard input: a here-document, or what is piped in
 	Piped     *Command // the command whose output this one reads
+	Patterns  []string // those among its variables that stand for the names of files, as after for f in *
 	Printed   string   // with no Args, what the compound command that Redirects belong to has printed
 
 	shell *walker

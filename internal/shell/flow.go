@@ -165,11 +165,16 @@ func (w *walker) loop(c *syntax.ForClause, in stdin) {
 		if len(items) == 0 {
 			items = []string{Any}
 		}
+		outer := slices.Clip(w.patterns)
 		for _, item := range items {
+			if w.patterns = outer; strings.ContainsAny(item, "*?") {
+				w.patterns = append(outer, item)
+			}
 			if w.set(each.Name.Value, item); w.spend(1) {
 				body()
 			}
 		}
+		w.patterns = outer
 		return Any
 	})
 }

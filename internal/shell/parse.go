@@ -7,16 +7,21 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 
 	"mvdan.cc/sh/v3/syntax"
 )
+
+var parsers = sync.Pool{New: func() any { return syntax.NewParser() }}
 
 // parse returns the statements of text. After a syntax error it returns those before it, which a shell would run.
 func parse(text string) (stmts []*syntax.Stmt, failed error) {
 	if len(text) > MaxText {
 		return nil, fmt.Errorf("over %d bytes long", MaxText)
 	}
-	for stmt, err := range syntax.NewParser().StmtsSeq(&shallowReader{rest: text}) {
+	parser := parsers.Get().(*syntax.Parser)
+	defer parsers.Put(parser)
+	for stmt, err := range parser.StmtsSeq(&shallowReader{rest: text}) {
 		// The parser panics if the loop is left early.
 		if failed = cmp.Or(failed, err); failed == nil {
 			stmts = append(stmts, stmt)

@@ -100,6 +100,7 @@ type walker struct {
 	calling      []*syntax.Stmt      // the functions that are under way
 	last         *Command            // the latest command visited
 	outer        []string            // variables from outside that words have used since then
+	patterns     []string            // what the loops that are under way have for the names of files
 	forked       bool                // some variable has had several values
 	depth, forks int
 	err          error

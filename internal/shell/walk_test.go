@@ -16,6 +16,7 @@ func follow(text string) (string, error) {
 	var calls strings.Builder
 	_, err := Walk(text, Scope{
 		Dir:    "/",
+		Exact:  true,
 		Lookup: func(string) (string, bool) { return "", false },
 		IsDir:  func(dir string) bool { return dir != "/missing" },
 		Visit: func(c *Command) string {
@@ -37,6 +38,10 @@ func TestWalkAgreesWithBash(t *testing.T) {
 		form := rapid.SampledFrom([]string{
 			"p W W", "x=W", "export x=W", "(x=W; p $x)", "for i in W W; do p $i; done", "f() { p \"$2\" \"$@\"; }; f W W",
 			"cd /usr; p W", "(cd /usr) && p W", "cd /missing; p W", "eval 'p 1'", "{ p W; }", "x=W p 2", "x+=W",
+			`v=(W W); v+=(W); p "${v[@]}"`, "g() { local x=W; p $x; }; g; p $x", `h() { shift 2; p 0 "$@"; }; h 1 2 W`,
+			"pushd /usr >&2; pushd /etc >&2; popd >&2; p W; popd >&2", "(p() { :; }); p W", "cd /usr & wait; p W",
+			`c() { case "$1" in a|b) p 1;; -*) p 2;; *) p 3;; esac; }; c b; c --x; c z`,
+			`l() { while [ $# -gt 0 ]; do if [ "$1" = a ]; then p 1; else p 2; fi; shift; done; }; l a b a`,
 		}).Draw(t, "form")
 		for strings.Contains(form, "W") {
 			form = strings.Replace(form, "W", word.Draw(t, "word"), 1)
@@ -56,16 +61,21 @@ func TestWalkAgreesWithBash(t *testing.T) {
 
 func TestWalkKnowsWhatItDoesNotKnow(t *testing.T) {
 	for text, want := range map[string]string{
-		`p $unset "$(date)"`:               "/ [$?][$?]\n",
-		`x=a; if q; then x=b; fi; p $x`:    "/ [b]\n/ [a]\n",
-		`x=a; [ -f f ] && x=b; p $x`:       "/ [b]\n/ [a]\n",
-		`x=a; read x; p $x`:                "/ [$?]\n",
-		`q || cd /usr; p`:                  "/usr []\n/ []\n",
-		`x=a; : ${x:+b} ${x:-$(p hidden)}`: "/ [hidden]\n",
-		"cat <<'E'\n$(p data)\nE":          "",
-		"cat <<E\n$(p code)\nE":            "/ [code]\n",
-		`[[ $(p 1) ]]; (( $(p 2) ))`:       "/ [1]\n/ [2]\n",
-		`f() { p; f; }; f`:                 "/ []\n",
+		`p $unset "$(date)"`:                                          "/ [$?][$?]\n",
+		`x=a; if q; then x=b; fi; p $x`:                               "/ [b]\n/ [a]\n",
+		`x=a; [ -f f ] && x=b; p $x`:                                  "/ [b]\n/ [a]\n",
+		`x=a; read x; p $x`:                                           "/ [$?]\n",
+		`q || cd /usr; p`:                                             "/usr []\n/ []\n",
+		`x=a; : ${x:+b} ${x:-$(p hidden)}`:                            "/ [hidden]\n",
+		"cat <<'E'\n$(p data)\nE":                                     "",
+		"cat <<E\n$(p code)\nE":                                       "/ [code]\n",
+		`[[ $(p 1) ]]; (( $(p 2) ))`:                                  "/ [1]\n/ [2]\n",
+		`x=a; while q; do p $x; x=b; done`:                            "/ [a]\n/ [b]\n/ [a]\n",
+		`x=a; while q; do x=$x$x; done; p $x`:                         "/ [$?]\n",
+		`if q; then f() { p 1; }; else f() { p 2; }; fi; f`:           "/ [1]\n/ [2]\n",
+		`p a/${unset#?}`:                                              "/ [a/$?]\n",
+		"case $q in " + strings.Repeat("*) x=1;; ", 2) + "esac; p $x": "/ [1]\n",
+		`f() { p; f; }; f`:                                            "/ []\n",
 	} {
 		if got, err := follow(text); err != nil || got != want {
 			t.Errorf("%s: got %q (%v), want %q", text, got, err, want)

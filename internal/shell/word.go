@@ -19,16 +19,16 @@ func (w *walker) fields(words []*syntax.Word) []string {
 			continue
 		}
 		env := w.substitutions(word)
-		if !w.spend(0) {
-			return []string{Any}
-		}
-		fields, err := expand.Fields(env.config(), word)
-		if text := strings.Join(fields, " "); err != nil || env.cut != "" && Known(text) {
-			fields = []string{text + blur(env.cut)}
-		}
-		w.spend(len(fields) / 8)
-		for _, field := range fields {
+		first := len(args)
+		for field, err := range expand.FieldsSeq(env.config(), word) {
+			if err != nil || !w.spend(1+len(field)/bytesPerStep) {
+				args = append(args[:first], blur(env.cut+strings.Join(args[first:], "")))
+				break
+			}
 			args = append(args, w.bounded(field))
+		}
+		if env.cut != "" && !slices.ContainsFunc(args[first:], func(field string) bool { return !Known(field) }) {
+			args = append(args[:first], strings.Join(args[first:], " ")+env.cut)
 		}
 	}
 	return args
@@ -96,6 +96,7 @@ func (e *environ) config() *expand.Config {
 // substitutions follows every command inside node, even one that expansion would skip.
 func (w *walker) substitutions(node syntax.Node) *environ {
 	env := &environ{w: w, printed: map[*syntax.CmdSubst]string{}, optional: map[string]bool{}}
+	var changes []*syntax.ParamExp
 	syntax.Walk(node, func(n syntax.Node) bool {
 		switch n := n.(type) {
 		case *syntax.CmdSubst:
@@ -108,8 +109,10 @@ func (w *walker) substitutions(node syntax.Node) *environ {
 			if n.Param != nil && n.Exp != nil && n.Exp.Word != nil && strings.ContainsAny(n.Exp.Op.String(), "-=") {
 				env.optional[n.Param.Value] = true
 			}
-			if n.Param != nil && takesPart(n) && !Known(w.peek(n.Param.Value)) {
-				env.cut = blur(env.cut + w.peek(n.Param.Value))
+			if n.Param != nil && takesPart(n) && w.spend(1) {
+				if changes = append(changes, n); !Known(w.peek(n.Param.Value)) {
+					env.cut = blur(env.cut + w.peek(n.Param.Value))
+				}
 			}
 		}
 		if isArithmetic(n) && w.chosen(n) {
@@ -117,7 +120,33 @@ func (w *walker) substitutions(node syntax.Node) *environ {
 		}
 		return true
 	})
+	// A pattern is tried, and its replacement put in, at each character. That is paid for beforehand.
+	for _, p := range changes {
+		if size := len(w.peek(p.Param.Value)); w.spend(size / bytesPerStep) {
+			w.spend(size * env.size(p) / bytesPerStep / 16)
+		}
+	}
 	return env
+}
+
+// size returns a bound on the length of the words in an expansion, other than its variable.
+func (e *environ) size(p *syntax.ParamExp) int {
+	size := int(p.End().Offset() - p.Pos().Offset())
+	syntax.Walk(p, func(n syntax.Node) bool {
+		switch n := n.(type) {
+		case *syntax.CmdSubst:
+			size += len(e.printed[n])
+			return false
+		case *syntax.ParamExp:
+			if n != p && n.Repl != nil {
+				size += maxSteps
+			} else if n != p && n.Param != nil {
+				size += len(e.w.peek(n.Param.Value))
+			}
+		}
+		return e.w.spend(1)
+	})
+	return size
 }
 
 // takesPart reports whether an expansion may drop a part of its variable's value.
@@ -181,7 +210,7 @@ type environ struct {
 func (e *environ) Get(name string) expand.Variable {
 	w := e.w
 	v, set := w.vars[name]
-	if set && !w.spend(len(v.list())/8+len(v.String())/bytesPerStep) {
+	if !w.spend(len(w.peek(name)) / bytesPerStep) {
 		return expand.Variable{Set: true, Kind: expand.String, Str: Any}
 	}
 	switch {
