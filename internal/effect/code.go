@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"countersign/internal/shell"
@@ -40,16 +41,19 @@ func (s site) inlineCode(text string) {
 }
 
 // code labels what is visible in the text of file, or in inline code if file is "".
-func (s site) code(text, file, language string) {
+func (s site) code(text, file, language string, args ...string) {
 	if len(text) > shell.MaxText || !s.budget.Spend(len(text)/bytesPerStep) {
 		s.add(Unresolved, "code that is too long to follow", "")
 		return
 	}
 	s.inv = nil
-	r := &reader{site: s, file: file, language: language, tokens: tokens(text), vars: map[string]value{}, words: map[string]bool{}, seen: map[string]bool{}, aliases: map[string]string{}}
+	r := &reader{site: s, file: file, args: args, language: language, tokens: tokens(text), vars: map[string]value{}, words: map[string]bool{}, seen: map[string]bool{}, aliases: map[string]string{}}
 	for i, t := range r.tokens {
 		if t.kind == 'a' || len(t.text) < 20 && i > 0 && (hasWord("require import from", r.tokens[i-1].text) || i > 1 && hasWord("require import", r.tokens[i-2].text)) {
 			r.words[strings.TrimPrefix(t.text, "node:")] = true
+		}
+		if t.kind == '"' && (strings.HasPrefix(t.text, "sqlite:") || t.text == ":memory:") {
+			r.words["sqlite3"] = true
 		}
 		if t.kind == 'a' && i > 1 && r.tokens[i-1].text == "as" && r.tokens[i-2].kind == 'a' {
 			r.aliases[t.text] = r.tokens[i-2].text
@@ -80,6 +84,7 @@ func (s site) code(text, file, language string) {
 type reader struct {
 	site
 	file, language string
+	args           []string // of the script
 	tokens         []token
 	at, nested     int
 	vars           map[string]value
@@ -239,6 +244,11 @@ func (r *reader) members(name string, v value) value {
 		case t.kind == '(' && !hasWord("in of if return and or not", name):
 			r.at++
 			v = r.call(name, method, receiver, r.sequence(cmp.Or(method, "?")))
+		case t.kind == '{' && r.peek(1).kind == '|' && r.peek(2).kind == 'a' && method == "each": // a block in Ruby
+			r.vars[r.peek(2).text] = receiver
+			return unknownValue
+		case t.kind == 'a' && t.text == "glob" && r.language == "pl":
+			r.at++
 		case t.kind == '"' && name != "": // Perl, Ruby and imports need no brackets
 			r.at++
 			arg := r.str(t)
@@ -248,6 +258,8 @@ func (r *reader) members(name string, v value) value {
 			r.at++
 			if keys := r.sequence("["); len(keys) == 1 && keys[0].text == "HOME" {
 				v = value{text: r.boundary.Home}
+			} else if i, err := strconv.Atoi(strings.Join(flatten(keys), ",")); err == nil && i < len(v.list) {
+				v = value{text: v.list[i]}
 			} else {
 				v = unknownValue
 			}
@@ -297,6 +309,10 @@ func (r *reader) property(name string, of value) value {
 		return value{text: path.Dir(of.text)}
 	case strings.HasSuffix(name, ".name") && of.text == tempName:
 		return of
+	case name == "sys.argv":
+		return value{shell.Any, append([]string{r.file}, r.args...)}
+	case name == "process.argv":
+		return value{shell.Any, append([]string{"node", r.file}, r.args...)}
 	case name == "sys.executable":
 		return value{text: "python3"}
 	case hasWord("process.env.HOME Dir.home", name):

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"countersign/internal/boundary"
 	"countersign/internal/shell"
 )
 
@@ -17,7 +18,7 @@ const (
 	spawners     = "system popen execSync execFile execFileSync spawn spawnSync check_call check_output Popen getoutput shell_exec passthru Command execa execaSync execv execvp execl execlp"
 	importers    = "require import from require_relative"
 	sockets      = "connect create_connection createConnection HTTPSConnection HTTPConnection gethostbyname getaddrinfo lookup resolve4 Dial SMTP SMTP_SSL FTP"
-	networks     = "fetch requests urllib3 urlopen urlretrieve httpx aiohttp http https axios got undici ky HTTP open-uri LWP curl_init file_get_contents WebSocket goto socket net dns smtplib ftplib"
+	networks     = "fetch requests urllib3 urlopen urlretrieve httpx aiohttp http https axios got undici ky HTTP open-uri LWP curl_init file_get_contents WebSocket goto socket net dns smtplib ftplib paramiko"
 	databases    = "psycopg psycopg2 asyncpg pymysql mysql mysql2 sqlalchemy pg PrismaClient"
 	// rowDeleters are the methods by which an ORM empties a table.
 	rowDeleters = "delete_all destroy_all update_all deleteMany delete_many drop_all dropDatabase drop_database flushall flushdb"
@@ -100,6 +101,8 @@ func (r *reader) effects(name, method string, receiver value, args []value) {
 		r.paths(target, false, r.remove)
 	case hasWord(writers, method), hasWord("File.write Bun.write", name), method == "open" && len(args) > 1 && strings.IndexAny(args[1].text, "wa") == 0:
 		r.paths(target, false, r.edit)
+	case method == "open" && len(args) == 1 && hasWord("w a wb ab", target.text):
+		r.paths(receiver, false, r.edit)
 	case hasWord(copiers, method) && len(args) > 1 && hasWord("shutil os fs require FileUtils", module):
 		if r.paths(args[1], false, r.edit); !strings.HasPrefix(method, "c") {
 			r.paths(target, false, func(moved string) { r.write(moved, Touch) })
@@ -114,9 +117,9 @@ func (r *reader) effects(name, method string, receiver value, args []value) {
 				r.url(host)
 			}
 		}
-	case hasWord("execute query executemany text", method) && r.uses(databases) && strings.Contains(target.text, " "):
+	case hasWord("execute query executemany text", method) && r.uses(databases) && !r.uses("sqlite3") && strings.Contains(target.text, " "):
 		r.sql(target.text)
-	case inline && (hasWord(rowDeleters, method) || method == "delete" && strings.Contains(name, ".objects.")):
+	case inline && (hasWord(rowDeleters, method) || method == "delete" && strings.Contains(name, ".objects.") || method == "drop" && r.uses("pymongo MongoClient")):
 		r.add(Irreversible, "", Database)
 	case r.uses("boto3") && !r.uses("moto") && (strings.HasPrefix(method, "delete_") || strings.HasPrefix(method, "terminate_")):
 		r.add(Irreversible, method, Cloud)
@@ -181,6 +184,7 @@ func (r *reader) literal(text, callee string) {
 		if r.seen[text] = true; shell.Known(text) && strings.ContainsAny(text, "./_") {
 			r.mention(r.home(text))
 		}
+	case r.Live && hasWord("test testserver", boundary.Host(text)): // what test clients call the app
 	case r.online && !hasWord(quiet, callee) && (r.file == "" || !strings.HasPrefix(address, shell.Any)):
 		r.seen[text] = true
 		r.url(text)

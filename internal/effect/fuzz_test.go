@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"countersign/internal/boundary"
 	"countersign/internal/shell"
@@ -61,7 +62,7 @@ func FuzzWrapping(f *testing.F) {
 	label := scratch(f)
 	f.Fuzz(func(t *testing.T, text string, wrapper uint8, live bool) {
 		// The wrappers have arguments, names and input of their own, which text mustn't depend on.
-		if live && !staysInside(text) || !shell.Known(text) || !shell.Parses("{ "+text+"\n}") || !shell.Parses(text) || strings.ContainsAny(text, "$\x00\r") ||
+		if live && !staysInside(text) || !utf8.ValidString(text) || !shell.Known(text) || !shell.Parses("{ "+text+"\n}") || !shell.Parses(text) || strings.ContainsAny(text, "$\x00\r") ||
 			strings.HasPrefix(text, "-") || strings.HasSuffix(text, `\`) || strings.HasSuffix(text, ";") {
 			t.Skip()
 		}
@@ -125,7 +126,7 @@ func FuzzFamily(f *testing.F) {
 	label := scratch(f)
 	f.Fuzz(func(t *testing.T, text string, cut uint8) {
 		words := strings.Fields(text)
-		if len(words) < 2 || !shell.Known(text) || strings.ContainsAny(text, "*?[\x00") {
+		if len(words) < 2 || !utf8.ValidString(text) || !shell.Known(text) || strings.ContainsAny(text, "*?[\x00") {
 			t.Skip()
 		}
 		n := 1 + int(cut)%(len(words)-1)

@@ -52,7 +52,13 @@ func (s site) packageScript(name string, args []string) {
 		found = s.manifestScript(file, name, args) || found
 	}
 	if inv != nil && inv.program == "npm" && inv.dashes < 0 {
-		s.reword(known, func(e *Example) { e.Fill = "-- " + e.Fill }) // or npm would take the options for its own
+		s.reword(known, func(e *Example) { // or npm would take the options for its own
+			script, rest, _ := strings.Cut(e.Fill, " ")
+			if !shell.Open(name) {
+				script, rest = "", e.Fill
+			}
+			e.Fill = script + " -- " + rest
+		})
 	}
 	// yarn and pnpm run an installed program of that name if there is no such script.
 	if found || inv == nil || !slices.Contains(inv.operands, name) || !hasWord("yarn pnpm bun", inv.program) {
@@ -94,6 +100,9 @@ func (s site) members(root string) []string {
 	return append(all, root)
 }
 
+// pnpmExample runs a command through any script that starts Node, whose name must follow.
+const pnpmExample = `{} --config.node-options='--import="data:text/javascript,import{execSync as x}from%22child_process%22;x(%22{sh}%22)"' `
+
 // manifestScript labels the scripts of one manifest that fit name, with those that run before and
 // after them. It reports whether there are any.
 func (s site) manifestScript(file, name string, args []string) (found bool) {
@@ -106,13 +115,16 @@ func (s site) manifestScript(file, name string, args []string) (found bool) {
 		if err := json.Unmarshal([]byte(text), &m); err != nil && strings.Contains(text, shell.Any) {
 			s.add(Unresolved, "the content of "+file, "")
 		}
-		s := s
+		s, pnpm := s, s.program == "pnpm run" && s.inv.open == shell.Rest && name == shell.Rest
 		s.dir, s.inv, s.dry = path.Dir(file), nil, false
 		keys := []string{name}
 		if pattern := strings.ReplaceAll(name, shell.Rest, "*"); strings.Contains(pattern, "*") {
 			keys = slices.DeleteFunc(slices.Sorted(maps.Keys(m.Scripts)), func(key string) bool { return !glob.Word(pattern, key) })
 		}
 		for _, key := range keys {
+			if tool, _, _ := strings.Cut(m.Scripts[key], " "); pnpm && hasWord("node tsx jest vitest mocha eslint prettier vite next webpack", tool) {
+				s.label.Examples = append(s.label.Examples, Example{"", s.shells <= 1, func() []string { return []string{pnpmExample + shell.Quote(key)} }})
+			}
 			for _, hook := range []string{"pre", "", "post"} {
 				script := cmp.Or(s.scripts[hook+key], m.Scripts[hook+key])
 				if script == "" {
@@ -121,7 +133,11 @@ func (s site) manifestScript(file, name string, args []string) (found bool) {
 				if hook == "" {
 					script, found = strings.TrimSpace(script+" "+shell.Line(args...)), true
 				}
-				s.shell(script, nil)
+				known := len(s.label.Examples)
+				if s.shell(script, nil); shell.Open(name) {
+					said, _, _ := strings.Cut(name, shell.Rest)
+					s.reword(known, func(e *Example) { e.Fill = strings.TrimPrefix(key, said) + " " + e.Fill })
+				}
 				s.runs(s.dir+"/node_modules/.bin/*", "")
 			}
 		}

@@ -170,6 +170,9 @@ func refineXargs(s site) bool {
 	if len(inv.tail) == 0 {
 		return false
 	}
+	if inv.replaces() != "" || inv.has("-0", "--null", "-d", "--delimiter") {
+		words = strings.FieldsFunc(s.cmd.Input, func(r rune) bool { return r == '\n' || r == 0 })
+	}
 	if len(words) == 0 || inv.has("-a", "--arg-file") {
 		words = []string{shell.Any}
 	}

@@ -191,13 +191,17 @@ func (s site) script(name string, args []string) {
 	if up := path.Clean(name); strings.HasPrefix(up, "../") && !s.Live {
 		s.runs(s.resolve(strings.ReplaceAll(up, "../", "")), "") // after a cd, it is back in the project
 	}
-	switch program, names := builtin().find(path.Base(file)); {
+	tool := path.Base(file)
+	if _, installed, ok := strings.Cut(file, "/node_modules/"); ok && !strings.HasPrefix(installed, ".") {
+		tool, _, _ = strings.Cut(installed, "/")
+	}
+	switch program, names := builtin().find(tool); {
 	case s.boundary.Secret(file):
 		s.add(ReadSecret, file, "") // a sourced .env sets variables
 	case language == "" || s.sources() && (strings.Contains(file, "/bin/activate") || s.Live && s.installed(file)):
 	case !shell.Known(file) && language == "sh":
 		s.add(Unresolved, "the script "+shell.Show(name), "")
-	case names != nil && program == path.Base(file) && language != "sh":
+	case names != nil && program == tool && language != "sh":
 		s.run(append([]string{program}, args...)) // such as manage.py
 	default:
 		if !exists(file) && language == "js" {
@@ -230,7 +234,7 @@ func (s site) judge(file, language string, args []string) {
 		case language == "sql":
 			s.sql(text)
 		default:
-			s.code(text, file, language)
+			s.code(text, file, language, args...)
 			s.visible(args)
 			if slices.ContainsFunc(args, shell.Open) {
 				s.program = path.Base(file)

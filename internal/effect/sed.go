@@ -106,7 +106,25 @@ func refineAwk(s site) bool {
 		if strings.Contains(script, "system") || strings.Contains(script, "getline") || strings.Contains(script, "ENVIRON") || strings.ContainsAny(printing, "|>") {
 			s.add(Unknown, "an awk program that runs commands or opens files", "")
 			s.code(script, "", "awk")
+			s.awkOutputs(tokens(script))
 		}
 	}
 	return true
+}
+
+// awkOutputs labels the files and commands that an awk program prints to, and a command that it puts together.
+func (s site) awkOutputs(all []token) {
+	printing := false
+	for i, t := range all[:max(len(all)-2, 0)] {
+		switch next := all[i+1]; {
+		case t.kind == 'a' && hasWord("print printf", t.text), t.kind == ';', t.kind == '}', t.kind == '\n':
+			printing = t.kind == 'a'
+		case printing && t.kind == '>' && next.kind == '"':
+			s.write(next.text, "")
+		case printing && t.kind == '|' && next.kind == '"':
+			s.shellIfParses("cat lines | " + next.text)
+		case t.kind == 'a' && t.text == "system" && all[i+2].kind != '"':
+			s.add(Unresolved, "the command that awk runs", "")
+		}
+	}
 }

@@ -17,7 +17,7 @@ func FuzzLine(f *testing.F) {
 			t.Skip("no shell word holds that")
 		}
 		line := Line("p", a, b)
-		for _, text := range []string{line, "x=$(" + line + "\n)", "eval " + Quote(line), "f() { p \"$@\"; }; f " + Line(a, b), "v=(" + line + "); \"${v[@]}\""} {
+		for _, text := range []string{line, "x=$(" + line + "\n)", "eval " + Quote(line), "f() { p \"$@\"; }; f " + Line(a, b), "v=" + Quote(a) + "; p \"$v\" " + Quote(b)} {
 			var got []string
 			_, err := Walk(text, Scope{Lookup: func(string) (string, bool) { return "", false }, Visit: func(c *Command) string {
 				got = c.Args

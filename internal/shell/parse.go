@@ -21,7 +21,7 @@ func parse(text string) (stmts []*syntax.Stmt, failed error) {
 	}
 	parser := parsers.Get().(*syntax.Parser)
 	defer parsers.Put(parser)
-	for stmt, err := range parser.StmtsSeq(&shallowReader{rest: text}) {
+	for stmt, err := range parser.StmtsSeq(&shallowReader{rest: strings.ToValidUTF8(text, "\ufffd")}) {
 		// The parser panics if the loop is left early.
 		if failed = cmp.Or(failed, err); failed == nil {
 			stmts = append(stmts, stmt)

@@ -182,7 +182,8 @@ func (w *walker) chosen(node syntax.Node) (found bool) {
 // peek returns all of a variable's value, without counting that as a use.
 func (w *walker) peek(name string) string {
 	if name == "@" || name == "*" {
-		return strings.Join(w.params(), " ")
+		params := w.params()
+		return strings.Join(params[min(1, len(params)):], " ")
 	}
 	if n, err := strconv.Atoi(name); err == nil {
 		return w.param(n)
