@@ -27,6 +27,9 @@ func (s site) family() {
 	}
 	var branches []branch
 	for n := range inv.longer {
+		if n.words[0] == "**" && len(inv.words) > 0 && inv.words[0] != "**" && !inv.entry().Complete {
+			continue // gcloud info has no subcommands, and with any arguments it is unknown anyway
+		}
 		if rest, ok := after(n.words, inv.said); ok && !inv.settled && len(rest) > 0 {
 			if fill, ok := complete(rest, prefix); ok {
 				branches = append(branches, branch{n, fill})

@@ -18,7 +18,7 @@ const (
 	maxBrackets = 500     // inside each other, in code
 	maxMatches  = 20_000  // of a pattern, which then stands for its whole folder
 	maxEntries  = 200_000 // looked at to find those, likewise
-	maxFollowed = 200     // words given to xargs -I, imports, and packages of a workspace
+	maxFollowed = 200     // lines given to xargs -I, imports, and the items of other lists
 )
 
 // What labelling costs of a call's budget, in steps.

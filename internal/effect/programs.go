@@ -30,6 +30,8 @@ func refinement(program string) func(site) bool {
 		return refineFd
 	case "tar", "gtar", "bsdtar":
 		return refineTar
+	case "patch", "git apply":
+		return refinePatch
 	case "tee":
 		return refineTee
 	case "npm pkg set":
@@ -109,6 +111,11 @@ func refineCopy(s site) bool {
 		}
 		if s.isDir(s.resolve(source)) && path.Base(source) != "." {
 			s.guard(s.resolve(dest), s.holds)
+		} else if path.Base(source) == "." && s.elsewhere == "" { // what is in it is copied
+			entries, _ := os.ReadDir(s.resolve(source))
+			for _, e := range entries[:min(len(entries), maxFollowed)] {
+				s.guard(s.resolve(dest+"/"+e.Name()), s.holds)
+			}
 		}
 		if s.program != "cp" && s.program != "install" && s.elsewhere == "" {
 			for _, name := range s.expand(source) {
@@ -129,6 +136,7 @@ func refineDownload(s site) bool {
 			s.add(Unresolved, "what curl "+o.name+" does", "")
 		}
 	}
+	s.savedAs()
 	name, given := s.inv.value("-K", "--config", "--input-file")
 	if s.program == "wget" && !given {
 		name, given = s.inv.value("-i")
@@ -146,6 +154,54 @@ func refineDownload(s site) bool {
 			s.url(value)
 		} else if strings.Contains(key, "://") || !shell.Known(key) {
 			s.url(key)
+		}
+	}
+	return false
+}
+
+// savedAs labels the files that a download names after its addresses, or lets the server name.
+func (s site) savedAs() {
+	inv := s.inv
+	if !inv.has("-O", "--remote-name", "--remote-name-all", "--output-document", "--spider") == (s.program == "curl") {
+		return
+	}
+	dir, _ := inv.value("--output-dir", "-P", "--directory-prefix")
+	inv.each(func(role, address string) {
+		if role != "url" {
+			return
+		}
+		address, _, _ = strings.Cut(address, "?")
+		name := path.Base(address)
+		if inv.has("-J", "--remote-header-name", "--content-disposition", "-r") || strings.ContainsAny(name, "{[") {
+			name = shell.Any
+			s.add(Unresolved, "the name of what is downloaded", "")
+		}
+		s.write(cmp.Or(dir, ".")+"/"+name, "")
+	})
+}
+
+// refinePatch labels the files that a patch names, where it can be read.
+func refinePatch(s site) bool {
+	files := s.inv.operands
+	if s.program == "patch" {
+		files = files[min(1, len(files)):]
+	}
+	if file, ok := s.inv.value("-i", "--input"); ok {
+		files = []string{file}
+	}
+	for _, r := range s.cmd.Redirects {
+		if !r.Write {
+			files = []string{r.Path}
+		}
+	}
+	text := s.cmd.Input
+	if len(files) > 0 && !isStdin(files[0]) {
+		text, _ = s.content(s.resolve(files[0]))
+	}
+	for line := range strings.Lines(text) {
+		if name, ok := strings.CutPrefix(line, "+++ "); ok && s.budget.Spend(commandSteps) {
+			name, _, _ = strings.Cut(strings.TrimSpace(name), "\t")
+			s.edit(strings.TrimPrefix(name, "b/"))
 		}
 	}
 	return false
