@@ -93,49 +93,6 @@ func uncheckable(what string) ruling {
 	return ruling{stand: unlisted, why: "the agent can't check " + what}
 }
 
-// heldScript looks for a deny or ask rule that matches a script, or any command in it.
-func (j judge) heldScript(s *script) ruling {
-	if j.deny.commands.exact == nil && j.ask.commands.exact == nil {
-		return ruling{}
-	}
-	r := j.held(func(set *ruleSet) *rule { return set.forWholeScript(s) })
-	for _, c := range s.commands {
-		texts := slices.Compact(c.disguises())
-		next := j.held(func(set *ruleSet) *rule { return set.forAny(texts, false) })
-		if next.stand == denied && s.opaque == "" { // an ask that spells out the command beats a wildcard deny
-			if exact := j.held(func(set *ruleSet) *rule { return set.forAny(texts, true) }); exact.stand == asked {
-				next = exact
-			}
-		}
-		r = firmer(r, next)
-	}
-	return r
-}
-
-// forWholeScript returns a deny or ask rule that spans several commands. Only where there is a
-// pipe, or text that the agent can't take apart, may such a rule have a wildcard.
-func (set *ruleSet) forWholeScript(s *script) *rule {
-	if r := set.forAny([]string{s.text}, !s.blind || len(s.commands) == 1); r != nil || s.piped == "" {
-		return r
-	}
-	return set.commands.find(s.piped, nil)
-}
-
-// forAny returns a rule that matches one of texts or, with spelt, that spells one out.
-func (set *ruleSet) forAny(texts []string, spelt bool) *rule {
-	for _, text := range texts {
-		if r := set.commands.find(text, func(r *rule) bool { return !spelt || r.spells(text) }); r != nil {
-			return r
-		}
-	}
-	return nil
-}
-
-// spells reports whether a rule that matches text is that very text, or that text and ":*".
-func (r *rule) spells(text string) bool {
-	return !r.pattern.open() || strings.HasSuffix(r.content, ":*") && r.pattern.head() == text
-}
-
 // exactly looks for an allow rule that spells out text. Without orPrefix, "text:*" won't do.
 func (j judge) exactly(text string, orPrefix bool) ruling {
 	return j.granted(func(set *ruleSet) *rule {
@@ -146,30 +103,45 @@ func (j judge) exactly(text string, orPrefix bool) ruling {
 // command decides one simple command whose paths have passed.
 func (j judge) command(c simpleCommand) ruling {
 	words := unwrapped(c.words, plainWrappers)
-	feeds := false // xargs hands unseen paths to a program whose paths matter
-	if words[0].value == "xargs" {
-		if inner := unwrap("xargs", words[1:]); len(inner) > 0 {
-			program := inner[0].value
-			feeds = among(program, notThroughXargs+" "+evaluators+" "+launchers) ||
-				len(inner) > 1 && program == "git" && (inner[1].value == "diff" || strings.HasPrefix(inner[1].value, "-")) ||
-				j.guardsReads() && among(program, checkedReaders+" grep egrep fgrep")
-		}
-	}
+	feeds := j.feeds(words)
 	r := j.granted(func(set *ruleSet) *rule { return j.forCommand(set, c, words[0].value, !feeds) })
 	switch {
 	case r.stand == allowed:
 		return r
-	case slices.ContainsFunc(c.env, func(set string) bool {
-		return !harmlessAssignment(set) && !among(set[:strings.Index(set, "=")], harmlessVariables)
-	}):
-	case !feeds && readOnly(bareCommand(c.words)):
+	case !feeds && keepsReadOnly(c.env) && readOnly(bareCommand(c.words)):
 		return builtIn(byReadOnly)
-	case j.acceptsEdits() && len(c.env) == 0 && !strings.Contains(c.text, "<<<") && !strings.ContainsFunc(c.text, func(r rune) bool { return r > unicode.MaxASCII }) &&
-		(among(c.words[0].value, acceptedCommands) || isSimpleSed(c.words, true)):
+	case j.acceptsEdits() && isAcceptedEdit(c):
 		return j.byMode()
 	}
 	r.why += " this use of " + shell.Show(c.words[0].value)
 	return r
+}
+
+// feeds reports whether words are an xargs that hands unseen arguments to a program where they matter.
+func (j judge) feeds(words []shellWord) bool {
+	if words[0].value != "xargs" {
+		return false
+	}
+	inner := wordValues(unwrap("xargs", words[1:]))
+	if len(inner) > 1 && inner[0] == "git" {
+		return inner[1] == "diff" || strings.HasPrefix(inner[1], "-")
+	}
+	return len(inner) > 0 && (among(inner[0], notThroughXargs+" "+evaluators+" "+launchers) ||
+		j.guardsReads() && among(inner[0], checkedReaders+" grep egrep fgrep"))
+}
+
+// keepsReadOnly reports whether a command still counts as read-only behind these assignments.
+func keepsReadOnly(env []string) bool {
+	return !slices.ContainsFunc(env, func(set string) bool {
+		name, _, _ := strings.Cut(set, "=")
+		return !harmlessAssignment(set) && !among(name, harmlessVariables)
+	})
+}
+
+// isAcceptedEdit reports whether acceptEdits mode runs a command whose paths have passed.
+func isAcceptedEdit(c simpleCommand) bool {
+	ascii := !strings.ContainsFunc(c.text, func(r rune) bool { return r > unicode.MaxASCII })
+	return (among(c.words[0].value, acceptedCommands) || isSimpleSed(c.words, true)) && len(c.env) == 0 && ascii && !strings.Contains(c.text, "<<<")
 }
 
 // forCommand returns an allow rule for a simple command. With throughXargs, a rule that ends in a
@@ -200,53 +172,4 @@ const (
 	acceptedCommands = "mkdir touch rm rmdir cp"
 	// notThroughXargs are the programs whose allow rule doesn't also admit "xargs PROGRAM".
 	notThroughXargs = "find awk gawk mawk nawk sed sort jq rg uniq file man cp mv rm rmdir mkdir touch tee"
-	// evaluators are shell built-ins that no wildcard rule admits, and launchers are programs that none does.
-	evaluators = "eval source . exec trap alias"
-	launchers  = "watch setsid flock ionice strace"
-	// findActions and awkOptions are asked about even under an allow rule for their program.
-	findActions = "-exec -execdir -ok -okdir -delete -fprint -fprint0 -fprintf -fls -files0-from"
-	awkOptions  = "-f -e -E -i -l --file --source --exec --include --load"
-	awks        = "awk gawk mawk nawk"
 )
-
-// riskyForm says what in a command keeps a wildcard rule from admitting it, if anything does.
-func riskyForm(words []shellWord) string {
-	program, args := words[0].value, words[1:]
-	has := func(test func(w shellWord) bool) bool { return slices.ContainsFunc(args, test) }
-	switch {
-	case among(program, evaluators), among(program, launchers),
-		program == "env" && len(args) > 0 && isShortOption(args[0].value, "aCP"),
-		program == "env" && has(func(w shellWord) bool { return strings.HasPrefix(w.value, "-S") }):
-		return "what " + program + " runs"
-	case program == "find":
-		for i := 0; i < len(args); i++ {
-			if args[i].glob || args[i].computed() || among(args[i].value, findActions) {
-				return "find with " + args[i].value
-			}
-			if among(args[i].value, "-name -iname -path -ipath -regex -printf -newer") && i+1 < len(args) && !args[i+1].glob {
-				i++
-			}
-		}
-	case among(program, awks) && has(riskyAwk):
-		return "this awk program"
-	case program == "jq" && has(func(w shellWord) bool {
-		return among(w.value, "-f -L --from-file --rawfile --slurpfile --library-path") || strings.Contains(w.value, "system(")
-	}):
-		return "this jq program"
-	case among(program, "test [ printf") && has(func(w shellWord) bool { return strings.Contains(w.value, "[$") }):
-		return "an array subscript"
-	}
-	return ""
-}
-
-func riskyAwk(w shellWord) bool {
-	option, _, _ := strings.Cut(w.value, "=")
-	packed := strings.ReplaceAll(w.value, " ", "")
-	for _, sign := range []string{"system(", "@load", "@include", "/inet", `|"`, `"|`, "|getline", "|&"} {
-		if strings.Contains(packed, sign) {
-			return true
-		}
-	}
-	_, printed, _ := strings.Cut(packed, "print")
-	return w.glob || w.computed() || among(option, awkOptions) || strings.Contains(strings.ReplaceAll(printed, "||", ""), "|")
-}

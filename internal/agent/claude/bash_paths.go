@@ -57,7 +57,7 @@ func (j judge) scriptPaths(s *script) (r ruling) {
 		return next
 	}
 	for _, c := range s.commands {
-		words := unwrapped(c.words, plainWrappers+" env")
+		words := unwrapped(c.words, plainWrappers+" env /usr/bin/env")
 		program, uses := words[0].value, ruling{}
 		lost = lost || moved && program == "git" || at.unsure && program == "sed" && !isSimpleSed(words, false)
 		for _, use := range fileUses(words) {

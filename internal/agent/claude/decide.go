@@ -119,8 +119,8 @@ func (j judge) decide(tool string, call effect.Call, in toolInput) policy.Decisi
 	case call.Action == effect.ReadFile:
 		r = j.readFile(tool, call.Path)
 		if pattern := in.Text("pattern"); tool == "Glob" && !path.IsAbs(pattern) {
-			start := path.Join(call.Path, patternFolder(pattern))
-			r = firmer(r, j.held(func(set *ruleSet) *rule { return set.reads.find(start) }))
+			start := j.aliases(path.Join(call.Path, patternFolder(pattern)))
+			r = firmer(r, j.held(func(set *ruleSet) *rule { return set.reads.find(start[len(start)-1]) }))
 		}
 	case call.Action == effect.WriteFile:
 		r = j.writeFile(tool, call.Path, call.Content)

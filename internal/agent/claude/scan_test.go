@@ -307,3 +307,21 @@ func TestNiceGetsAPathPastADenyRule(t *testing.T) {
 	call := effect.Call{Action: effect.Shell, Command: "/bin/one a"}
 	equal(t, []string{string(p.Decide(call, nil).Outcome), p.Spell(call, nil)[0].Brief}, "allow", "nice /bin/one a")
 }
+
+func TestStateFilePastItsLimitIsDoubted(t *testing.T) {
+	s := layOut(t, files{"~/.claude.json": "{}"})
+	if err := os.Truncate(s.Home+"/.claude.json", 64<<20+1); err != nil {
+		t.Fatal(err)
+	}
+	if doubts := scan(t, s).Policy("default").Doubts; len(doubts) != 1 || !strings.Contains(doubts[0].What, "limit of 64 MB") {
+		t.Errorf("got doubts %+v", doubts)
+	}
+}
+
+func TestLimitsOfACommand(t *testing.T) {
+	settings := scan(t, layOut(t, files{projectFile: permissions(ruleList("allow", "Bash(one *)", "Bash(sudo *)"), ruleList("deny", "Bash(two *)"))}))
+	decide := func(command string) policy.Outcome { return settings.Decide("default", bashStep(command)).Outcome }
+	equal(t, []policy.Outcome{decide("one " + strings.Repeat("a", 9996)), decide("one " + strings.Repeat("a", 9997))}, policy.Allow, policy.Ask)
+	// A deny rule that is missed leaves a call ungated, which can't make a false proof.
+	equal(t, []policy.Outcome{decide(strings.Repeat("sudo ", 15) + "two"), decide(strings.Repeat("sudo ", 16) + "two")}, policy.Deny, policy.Allow)
+}

@@ -1,10 +1,7 @@
 package claude
 
 import (
-	"slices"
 	"strings"
-
-	"countersign/internal/shell"
 )
 
 // An allow rule sees through these wrappers. A deny or ask rule sees through the others too.
@@ -102,8 +99,9 @@ func unwrap(name string, args []shellWord) []shellWord {
 // unwrapped returns the words that remain once the wrappers in list are taken off.
 func unwrapped(words []shellWord, list string) []shellWord {
 	for among(words[0].value, list) {
-		inner := unwrap(words[0].value, words[1:])
-		for words[0].value == "env" && len(inner) > 0 && strings.Contains(inner[0].value, "=") {
+		wrapper := baseName(words[0].value)
+		inner := unwrap(wrapper, words[1:])
+		for wrapper == "env" && len(inner) > 0 && strings.Contains(inner[0].value, "=") {
 			inner = inner[1:]
 		}
 		if len(inner) == 0 {
@@ -129,67 +127,4 @@ func (c simpleCommand) spellings() []string {
 		texts = append(texts, joinWritten(words), strings.TrimSpace(first.value+" "+joinWritten(words[1:])))
 	}
 	return texts
-}
-
-// disguises returns the texts that a deny or ask rule is tried on.
-func (c simpleCommand) disguises() []string {
-	first := c.words[0].value
-	if len(c.env) == 0 && strings.Trim(c.text, wordChars+" ") == "" && !strings.Contains(first, "/") && !among(first, plainWrappers+" "+otherWrappers) {
-		return []string{c.text, squeeze(c.text)} // most of the checker's questions
-	}
-	texts := append(c.spellings(), c.text)
-	if words := unwrapped(c.words, plainWrappers); len(words) < len(c.words) {
-		texts = append(texts, joinWritten(words))
-	}
-	if inner, ok := strings.CutPrefix(c.text, "xargs "); ok {
-		texts = append(texts, inner)
-	}
-	words := slices.DeleteFunc(slices.Clone(c.words[1:]), func(w shellWord) bool { // these may come to nothing
-		return w.value == "" || w.value == shell.Any && w.written[0] != '"'
-	})
-	if len(words) < len(c.words)-1 {
-		texts = append(texts, strings.Join(wordValues(c.words), " "))
-	}
-	words = slices.Insert(words, 0, c.words[0])
-	for depth := 0; len(words) > 0 && depth < maxWrappers; depth++ {
-		first := words[0].value
-		if name, _, assigns := strings.Cut(first, "="); assigns && !strings.ContainsAny(name, " /") || first == "!" && depth == 0 {
-			words = words[1:]
-			continue
-		}
-		if depth > 0 && strings.Contains(first, " ") { // as in watch 'git push'
-			if words = append(literalWords(strings.Fields(first)), words[1:]...); len(words) == 0 {
-				break
-			}
-			first = words[0].value
-		}
-		plain := strings.Join(wordValues(words), " ")
-		texts = append(texts, plain)
-		name := baseName(first)
-		if name != first && shell.Known(name) {
-			texts = append(texts, plain[len(first)-len(name):])
-		}
-		if !among(name, plainWrappers) && !among(name, otherWrappers) {
-			break
-		}
-		if name == "stdbuf" || name == "nice" && len(words) > 1 && words[1].value != "-n" {
-			return append(texts, shallowDisguises(name, words[1:])...)
-		}
-		words = unwrap(name, words[1:])
-	}
-	return texts
-}
-
-// shallowDisguises returns what a deny or ask rule is tried on behind stdbuf, or nice without -n.
-// There the agent no longer sees through a path, or through sudo and its like.
-func shallowDisguises(wrapper string, args []shellWord) []string {
-	words := unwrap(wrapper, args)
-	for len(words) > 1 && strings.Contains(words[0].value, "=") {
-		words = words[1:]
-	}
-	if len(words) == 0 {
-		return nil
-	}
-	text := strings.Join(wordValues(unwrapped(words, plainWrappers)), " ")
-	return []string{text, strings.TrimPrefix(text, "xargs ")}
 }

@@ -1,0 +1,114 @@
+package claude
+
+import (
+	"slices"
+	"strings"
+
+	"countersign/internal/shell"
+)
+
+// heldScript looks for a deny or ask rule that matches a script, or any command in it.
+func (j judge) heldScript(s *script) ruling {
+	if j.deny.commands.exact == nil && j.ask.commands.exact == nil {
+		return ruling{}
+	}
+	r := j.held(func(set *ruleSet) *rule { return set.forWholeScript(s) })
+	for _, c := range s.commands {
+		texts := slices.Compact(c.disguises())
+		next := j.held(func(set *ruleSet) *rule { return set.forAny(texts, false) })
+		if next.stand == denied && s.opaque == "" { // an ask that spells out the command beats a wildcard deny
+			if exact := j.held(func(set *ruleSet) *rule { return set.forAny(texts, true) }); exact.stand == asked {
+				next = exact
+			}
+		}
+		r = firmer(r, next)
+	}
+	return r
+}
+
+// forWholeScript returns a deny or ask rule that spans several commands. Only where there is a
+// pipe, or text that the agent can't take apart, may such a rule have a wildcard.
+func (set *ruleSet) forWholeScript(s *script) *rule {
+	if r := set.forAny([]string{s.text}, !s.blind || len(s.commands) == 1); r != nil || s.piped == "" {
+		return r
+	}
+	return set.commands.find(s.piped, nil)
+}
+
+// forAny returns a rule that matches one of texts or, with spelt, that spells one out.
+func (set *ruleSet) forAny(texts []string, spelt bool) *rule {
+	for _, text := range texts {
+		if r := set.commands.find(text, func(r *rule) bool { return !spelt || r.spells(text) }); r != nil {
+			return r
+		}
+	}
+	return nil
+}
+
+// spells reports whether a rule that matches text is that very text, or that text and ":*".
+func (r *rule) spells(text string) bool {
+	return !r.pattern.open() || strings.HasSuffix(r.content, ":*") && r.pattern.head() == text
+}
+
+// disguises returns the texts that a deny or ask rule is tried on.
+func (c simpleCommand) disguises() []string {
+	first := c.words[0].value
+	if len(c.env) == 0 && strings.Trim(c.text, wordChars+" ") == "" && !strings.Contains(first, "/") && !among(first, plainWrappers+" "+otherWrappers) {
+		return []string{c.text, squeeze(c.text)} // most of the checker's questions
+	}
+	texts := append(c.spellings(), c.text)
+	if words := unwrapped(c.words, plainWrappers); len(words) < len(c.words) {
+		texts = append(texts, joinWritten(words))
+	}
+	if inner, ok := strings.CutPrefix(c.text, "xargs "); ok {
+		texts = append(texts, inner)
+	}
+	words := slices.DeleteFunc(slices.Clone(c.words[1:]), func(w shellWord) bool { // these may come to nothing
+		return w.value == "" || w.value == shell.Any && w.written[0] != '"'
+	})
+	if len(words) < len(c.words)-1 {
+		texts = append(texts, strings.Join(wordValues(c.words), " "))
+	}
+	words = slices.Insert(words, 0, c.words[0])
+	for depth := 0; len(words) > 0 && depth < maxWrappers; depth++ {
+		first := words[0].value
+		if name, _, assigns := strings.Cut(first, "="); assigns && !strings.ContainsAny(name, " /") && shell.Known(first) || first == "!" && depth == 0 {
+			words = words[1:]
+			continue
+		}
+		if depth > 0 && strings.Contains(first, " ") { // as in watch 'git push'
+			if words = append(literalWords(strings.Fields(first)), words[1:]...); len(words) == 0 {
+				break
+			}
+			first = words[0].value
+		}
+		plain := strings.Join(wordValues(words), " ")
+		texts = append(texts, plain)
+		name := baseName(first)
+		if name != first && shell.Known(name) {
+			texts = append(texts, plain[len(first)-len(name):])
+		}
+		if !among(name, plainWrappers) && !among(name, otherWrappers) {
+			break
+		}
+		if name == "stdbuf" || name == "nice" && len(words) > 1 && words[1].value != "-n" {
+			return append(texts, shallowDisguises(name, words[1:])...)
+		}
+		words = unwrap(name, words[1:])
+	}
+	return texts
+}
+
+// shallowDisguises returns what a deny or ask rule is tried on behind stdbuf, or nice without -n.
+// There the agent no longer sees through a path, or through sudo and its like.
+func shallowDisguises(wrapper string, args []shellWord) []string {
+	words := unwrap(wrapper, args)
+	for len(words) > 1 && strings.Contains(words[0].value, "=") {
+		words = words[1:]
+	}
+	if len(words) == 0 {
+		return nil
+	}
+	text := strings.Join(wordValues(unwrapped(words, plainWrappers)), " ")
+	return []string{text, strings.TrimPrefix(text, "xargs ")}
+}
