@@ -59,3 +59,10 @@ func TestInstancesStandForTheWholePattern(t *testing.T) {
 		}
 	})
 }
+
+func TestMeetSaysTooMuchPastItsLimit(t *testing.T) {
+	a, b := "/"+strings.Repeat("a*", 9), "/"+strings.Repeat("*b", 8)+"/c"
+	if got := Meet(a, b); len(got) != 1 || got[0] != a {
+		t.Errorf("got %q, want %q", got, a)
+	}
+}

@@ -25,7 +25,7 @@ func Guard(b *boundary.Boundary, dir string, opt Options) {
 			}
 		}
 	}
-	b.Policy = append(b.Policy, b.Real(dir+"/.mcp.json"), b.Home+"/.claude.json", user+"/.claude.json", user+"/plugins/**")
+	b.Policy = append(b.Policy, b.Real(dir+"/.mcp.json"), b.Home+"/.claude.json", user+"/.claude.json", user+"/plugins/**", dir+nestedSkills)
 	// The gate is wired into the user's settings, and a managed file can overrule those.
 	managed := b.Real(cmp.Or(opt.ManagedDir, systemManagedDir())) + "/**"
 	b.Policy = append(b.Policy, managed)

@@ -8,7 +8,9 @@ import (
 	"countersign/internal/agent"
 	"countersign/internal/agent/claude"
 	"countersign/internal/agent/claude/claudetest"
+	"countersign/internal/boundary"
 	"countersign/internal/effect"
+	"countersign/internal/glob"
 	"countersign/internal/policy"
 	"countersign/internal/shell"
 )
@@ -36,6 +38,9 @@ func TestSkillsInSubfolders(t *testing.T) {
 		seen = append(seen, gateSees(t, s, "Skill", `{"skill":"`+name+`"}`))
 	}
 	equal(t, seen, "touch /ran", "touch /ran", "", "touch /ran", shell.Show(shell.Any)+" /c/.claude/skills/h/SKILL.md")
+	b := &boundary.Boundary{Root: s.Root, Home: s.Home}
+	claude.Guard(b, s.Root, options(s))
+	equal(t, []bool{glob.MatchAny(b.Policy, s.Root+"/new/.claude/skills/n/SKILL.md")}, true)
 	p := scan(t, s).Policy("default")
 	equal(t, familiesOf(p, true), "touch *", "touch *")
 	if d := p.Decide(effect.Call{Action: effect.Shell, Command: "touch x"}, p.Grants[len(p.Grants)-1].After); d.Outcome != policy.Ask || d.Barred {
