@@ -103,6 +103,9 @@ func (m *machine) measure(j job) cost {
 	m.ReportMetric(memory/1e6, "peak-MB")
 	for i, p := range others {
 		m.ReportMetric(median(ours)/median(theirs[i]), "x-"+p.name)
+		if p.command != "" {
+			m.ReportMetric(median(theirs[i])/1e6, p.name+"-ms")
+		}
 	}
 	return cost{median(ours), memory}
 }
