@@ -100,6 +100,8 @@ func TestCoverage(t *testing.T) {
 	m.wantOutput("countersign coverage --policy new.json --mode recorded", "run 6 ") // one touch was in acceptEdits mode
 	m.write("new.json", "{\n,}")
 	m.start("countersign coverage --policy new.json").wantExit(3, "new.json:2")
+	m.write("new.json", "{}"+strings.Repeat(" ", 8<<20))
+	m.start("countersign coverage --policy new.json").wantExit(3, "over the limit of 8 MB")
 	m.start("countersign coverage --policy none.json").wantExit(3, "none.json")
 
 	m.terminal("countersign coverage").expect("Reading transcripts [").expect("Approval rate").wantExit(0)
@@ -212,6 +214,13 @@ func TestSavedBoundaryIsUsed(t *testing.T) {
 	if m.sh("cat "+file) != edited {
 		t.Error("a person's edit was lost")
 	}
+	want := m.sh("countersign explain 'echo > api/other.yaml'")
+	m.write(file, "\ufeff"+strings.NewReplacer("\n", "\r\n", `"confirmed"`, `"Confirmed "`).Replace(edited))
+	if got := m.sh("countersign explain 'echo > api/other.yaml'"); got != want || !strings.Contains(got, "sign: infrastructure") {
+		t.Errorf("as Notepad saves it, the boundary gives %s", got)
+	}
+	m.write(file, strings.ReplaceAll(edited, `"confirmed"`, `"confirm"`))
+	m.start(check).wantExit(3, `"confirm" is not one of`)
 	m.write(file, `{"version": 2}`)
 	m.start(check).wantExit(3, "upgrade countersign")
 	m.write(file, "{")

@@ -1,7 +1,10 @@
 package boundary
 
 import (
+	"fmt"
 	"path"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -35,6 +38,23 @@ const (
 	Trusted     Status = "trusted"     // by the user
 	Dropped     Status = "dropped"     // by the user
 )
+
+// UnmarshalText refuses a topic that would have no effect, as after a slip in editing the saved file.
+func (t *Topic) UnmarshalText(text []byte) error {
+	return oneOf(t, text, Cloud, Visibility, DefaultBranch, Protection, TrustedHost, Sensitive, Infrastructure, Production)
+}
+
+// UnmarshalText does the same for a status.
+func (s *Status) UnmarshalText(text []byte) error {
+	return oneOf(s, text, Confirmed, Unverified, Unresolved, Unprotected, Proposed, Withheld, BuiltIn, Trusted, Dropped)
+}
+
+func oneOf[T ~string](word *T, text []byte, known ...T) error {
+	if *word = T(strings.ToLower(strings.TrimSpace(string(text)))); !slices.Contains(known, *word) {
+		return fmt.Errorf("%.40q is not one of %q", text, known)
+	}
+	return nil
+}
 
 // Conclusion is one part of a drafted boundary, with how it was arrived at.
 type Conclusion struct {

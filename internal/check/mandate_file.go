@@ -63,7 +63,7 @@ func parseMandates(text []byte) ([]Mandate, error) {
 	}
 	for i := range doc.Mandates {
 		m := &doc.Mandates[i]
-		m.ID = cmp.Or(m.ID, fmt.Sprint(i+1))
+		m.ID = cmp.Or(strings.TrimSpace(m.ID), fmt.Sprint(i+1))
 		if slices.ContainsFunc(doc.Mandates[:i], func(other Mandate) bool { return other.ID == m.ID }) {
 			return nil, fmt.Errorf("two mandates have the id %q", m.ID)
 		}
@@ -78,7 +78,7 @@ func (m *Mandate) validate() error {
 	if m.Outputs == nil {
 		return errors.New(`it has no "outputs" (for a task that writes nothing, give [])`)
 	}
-	if m.Root = strings.ReplaceAll(m.Root, `\`, "/"); strings.Contains(m.Root, "*") {
+	if m.Root = strings.ReplaceAll(strings.TrimSpace(m.Root), `\`, "/"); strings.Contains(m.Root, "*") {
 		return errors.New("its root must be one folder, not a pattern")
 	}
 	for i, output := range m.Outputs {

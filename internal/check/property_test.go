@@ -62,7 +62,7 @@ func newProject(t *testing.T) project {
 	return p
 }
 
-func (p project) check(t *rapid.T, rules permissions, mode string) check.Result {
+func (p project) check(t rapid.TB, rules permissions, mode string) check.Result {
 	text, _ := json.Marshal(struct {
 		Permissions permissions `json:"permissions"`
 	}{rules})

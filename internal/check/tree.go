@@ -18,12 +18,11 @@ type tree struct {
 	cut   bool     // there were more than maxWalked
 }
 
-const (
-	// maxWalked bounds the listing of a folder that git can't list.
-	maxWalked = 200_000
-	// othersCode stands in, where there is no repository, for what git would ignore.
-	othersCode = ".git node_modules vendor .venv venv target"
-)
+// maxWalked bounds the listing of a folder that git can't list. A test lowers it.
+var maxWalked = 200_000
+
+// othersCode stands in, where there is no repository, for what git would ignore.
+const othersCode = ".git node_modules vendor .venv venv target"
 
 // tree lists a folder, once.
 func (c *Checker) tree(dir string) tree {

@@ -2,6 +2,7 @@ package evidence
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"net/netip"
 	"path"
@@ -126,8 +127,11 @@ func (s *survey) concludeClouds() {
 }
 
 func (s *survey) concludeHosts() {
+	if len(s.hosts) == maxDistinct {
+		s.gaps = append(s.gaps, fmt.Sprintf("only the first %d hosts were counted", maxDistinct))
+	}
 	maps.DeleteFunc(s.hosts, func(_ string, seen *sighting) bool { return seen.count < repeatedly })
-	for _, host := range commonest(s.hosts) {
+	for _, host := range s.commonest("hosts", s.hosts) {
 		seen := s.hosts[host]
 		how := "contacted by " + count(seen.count, "call") + " in transcripts, first with " + seen.where
 		if why := s.untrustworthy(host); why != "" {
@@ -156,7 +160,7 @@ func (s *survey) untrustworthy(host string) string {
 }
 
 func (s *survey) concludeProduction() {
-	for _, name := range commonest(s.production) {
+	for _, name := range s.commonest("production targets", s.production) {
 		seen := s.production[name]
 		s.conclude(boundary.Production, name, boundary.Confirmed, "has a production word as a whole segment; seen %s, first in %s", count(seen.count, "time"), seen.where)
 	}

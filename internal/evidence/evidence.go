@@ -114,7 +114,11 @@ func plainName(name string) bool {
 	})
 }
 
-func commonest(names map[string]*sighting) []string {
+// commonest returns the names to list, and notes it if that isn't all.
+func (s *survey) commonest(what string, names map[string]*sighting) []string {
+	if len(names) > maxListed {
+		s.gaps = append(s.gaps, fmt.Sprintf("only the commonest %d %s are listed", maxListed, what))
+	}
 	sorted := slices.SortedFunc(maps.Keys(names), func(a, b string) int { return cmp.Or(names[b].count-names[a].count, cmp.Compare(a, b)) })
 	return sorted[:min(len(sorted), maxListed)]
 }

@@ -13,8 +13,9 @@ import (
 	"countersign/internal/boundary"
 )
 
+var maxFiles = 500_000 // a test lowers it
+
 const (
-	maxFiles = 500_000
 	// manyFiles of one type in one folder are protected as a pattern, which keeps the gate quick.
 	manyFiles = 5
 	skipped   = ".git node_modules vendor .venv venv .terraform .terragrunt-cache cdk.out __pycache__ .tox .next .gradle site-packages .claude"
