@@ -2,6 +2,9 @@ version: "2"
 linters:
   default: standard
   enable: [bodyclose, errorlint, gocritic, misspell, nilerr, revive, unconvert, unparam, usestdlibvars]
+  settings:
+    errcheck:
+      exclude-functions: ["(*bufio.Writer).WriteString"] # it keeps an error until Flush
   exclusions:
     presets: [std-error-handling]
 formatters:

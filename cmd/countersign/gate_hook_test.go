@@ -20,9 +20,10 @@ func TestHookPassesAndForbids(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t)
 	m.hook("API_TOKEN=hunter2hunter2 npm test").wantPassed()
+	m.hook("cat >> .env <<E\nSHOP='hunter2'\nE").wantPassed()
 	m.hook("countersign review").wantDenied("forbidden")
 	m.hook("echo '{}' > ~/.local/state/countersign/inbox.json").wantDenied("forbidden")
-	m.wantLedger(ledger.Passed, ledger.Forbidden, ledger.Forbidden)
+	m.wantLedger(ledger.Passed, ledger.Passed, ledger.Forbidden, ledger.Forbidden)
 	m.sh("! grep -r hunter2 ~")
 }
 

@@ -136,7 +136,7 @@ func (g *graph) isProse(file, pattern string) bool {
 	case !strings.HasSuffix(pattern, "*"):
 	case glob.MatchAny(b.Notes, file), !named && b.DeclaredInert(file):
 		return true
-	case !named && boundary.Prose(file) && !(g.runsDocuments && b.Inside(file) && boundary.Document(file)):
+	case !named && boundary.Prose(file) && (!g.runsDocuments || !b.Inside(file) || !boundary.Document(file)):
 		g.prose = g.prose || b.Inside(file)
 		return true
 	}

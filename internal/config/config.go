@@ -173,7 +173,12 @@ func parse(file string, text []byte) (*Config, error) {
 		return nil, fmt.Errorf("%s is in an encoding that it doesn't name; save it as UTF-8", file)
 	}
 	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
-		line, _ := bad.Position()
+		line, column := bad.Position()
+		if lines := bytes.Split(text, []byte("\n")); line <= len(lines) && column <= len(lines[line-1]) {
+			if r, _ := utf8.DecodeRune(lines[line-1][column-1:]); strings.ContainsRune("\u00a0“”‘’", r) {
+				return nil, fmt.Errorf("%s:%d: it has a no-break space or a curly quote, as pasted text does; type that line again", file, line)
+			}
+		}
 		return nil, fmt.Errorf("%s:%d: %s; correct that line", file, line, safe.Line(strings.TrimPrefix(err.Error(), "toml: ")))
 	}
 	if err == nil {

@@ -79,7 +79,7 @@ func TestAsEditorsSaveIt(t *testing.T) {
 
 var mistakes = map[string]string{
 	"[gate]\nwacth = true":                          ":2: there is no setting gate.wacth",
-	"[boundry]\nsecrets = ['a']":                    ":1: there is no setting boundry",
+	"[bounds]\nsecrets = ['a']":                     ":1: there is no setting bounds",
 	"secrets = ['a']":                               "there is no setting secrets",
 	"[gate]\nwatch = 'false'":                       ":2: ",
 	"[gate]\nwait = 90":                             `such as "90s"`,
@@ -91,7 +91,8 @@ var mistakes = map[string]string{
 	"labels.x = 'irreversable deploy'":              "not a role",
 	"boundary.visibility = 'internal'":              `"public" or "private"`,
 	"boundary.secrets = 'a'":                        ":1: ",
-	"boundary.secrets = [“a”]":                      ":1: ",
+	"boundary.secrets = [“a”]":                      "curly quote",
+	"gate.wait\u00a0= '1m'":                         "no-break space",
 	`boundary.secrets = ['data\keys']`:              "forward slashes",
 	"boundary.secrets = ['*.{pem,key}']":            "only wildcards",
 	"boundary.secrets = ['a.pem, b.pem']":           "its own quotes",

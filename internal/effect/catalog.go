@@ -67,7 +67,10 @@ func field(table, key string) string {
 // takes a tenth of the time that the hook has.
 func embedded(yield func(text string) bool) {
 	files := reflect.ValueOf(catalogFiles).FieldByName("files").Elem()
-	for i := 0; i < files.Len() && yield(files.Index(i).FieldByName("data").String()); i++ {
+	for i := range files.Len() {
+		if !yield(files.Index(i).FieldByName("data").String()) {
+			return
+		}
 	}
 }
 

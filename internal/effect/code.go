@@ -141,11 +141,11 @@ func (r *reader) sequence(callee string) (values []value) {
 		case t.kind == ')' || t.kind == ']' || t.kind == '}':
 			r.at++
 			return values
-		case t.kind == 'a' && (next.kind == '=' && !strings.Contains("=>~", string(r.peek(2).kind)) || next.kind == ':' && r.peek(2).kind != ':' ||
+		case t.kind == 'a' && (next.kind == '=' && !r.peek(2).is("=>~") || next.kind == ':' && r.peek(2).kind != ':' ||
 			hasWord("in of", next.text) && next.kind == 'a' && r.at > 0 && hasWord("for const let var", r.tokens[r.at-1].text)):
 			r.binding(callee)
 			first = false
-		case strings.Contains("a\"`([{", string(t.kind)):
+		case t.is(valueKinds):
 			if v := r.expression(callee); first {
 				values, first = append(values, v), false
 			}
@@ -200,7 +200,7 @@ func (r *reader) expression(callee string) value {
 // term reads a string, a name or brackets, with the members and calls that follow.
 func (r *reader) term(callee string) value {
 	t, v, name := r.peek(0), unknownValue, ""
-	if !strings.Contains("a\"`([{", string(t.kind)) {
+	if !t.is(valueKinds) {
 		return v
 	}
 	switch r.at++; t.kind {

@@ -95,3 +95,8 @@ func interpolated(text, opening, closing string, fill func(string) string) strin
 	}
 	return shell.Any
 }
+
+// valueKinds are the kinds of token that can start a value.
+const valueKinds = "a\"`([{"
+
+func (t token) is(kinds string) bool { return strings.IndexByte(kinds, t.kind) >= 0 }

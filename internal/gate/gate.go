@@ -167,9 +167,15 @@ func (c *Call) record(s Scene, r run, j Judgement) *record.Record {
 
 // entry is what the ledger says of a call, whatever becomes of it. It leaves out a file's content.
 func (c *Call) entry() ledger.Entry {
+	text := cmp.Or(c.Command, c.URL, c.Path, string(c.Args))
+	if c.Command != "" && slices.ContainsFunc(c.Scene.Label.Effects, func(e effect.Effect) bool {
+		return e.Kind == effect.Write && c.Scene.Boundary.Secret(e.Target)
+	}) {
+		text = safe.Values(text)
+	}
 	e := ledger.Entry{
 		Source: c.Source, Run: safe.Line(c.Run), Dir: safe.Line(c.Dir), Tool: safe.Line(c.Name),
-		Call: safe.Clean(cmp.Or(c.Command, c.URL, c.Path, string(c.Args))),
+		Call: safe.Clean(text),
 	}
 	e.Bound()
 	return e

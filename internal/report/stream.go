@@ -44,14 +44,14 @@ type format interface {
 // New starts a report.
 func New(w io.Writer, style Style) *Report {
 	r := &Report{out: bufio.NewWriter(w)}
-	switch {
-	case style.Format == "json":
+	switch style.Format {
+	case "json":
 		r.format = &jsonFormat{out: r.out, several: style.Several}
-	case style.Format == "sarif":
+	case "sarif":
 		r.format = &sarifFormat{out: r.out}
-	case style.Format == "markdown":
+	case "markdown":
 		r.format = markdownFormat{r.out, style.Verbose}
-	case style.Format == "html":
+	case "html":
 		r.format = &htmlFormat{out: r.out, several: style.Several}
 	default:
 		r.format = &textFormat{page: page{Style: style, out: r.out}}

@@ -40,7 +40,7 @@ func (s *scanner) notice(word string, end int) {
 		s.usage = usage{options: " -p "}
 	case "redis-cli", "valkey-cli":
 		s.usage = usage{options: " -a ", pairs: true}
-	case "sqlcmd", "bcp", "tsql", "zip", "unzip", "ipmitool", "mosquitto_pub", "mosquitto_sub":
+	case "sqlcmd", "bcp", "tsql", "zip", "unzip", "ipmitool", "mosquitto_pub", "mosquitto_sub": //nolint:misspell // the broker's name
 		s.usage = usage{options: " -P "}
 	case "ldapsearch", "ldapadd", "ldapmodify", "ldapdelete", "ldapwhoami":
 		s.usage = usage{options: " -w "}

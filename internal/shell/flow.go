@@ -168,7 +168,7 @@ func (w *walker) loop(c *syntax.ForClause, in stdin) {
 		outer := slices.Clip(w.patterns)
 		for _, item := range items {
 			if w.patterns = outer; strings.ContainsAny(item, "*?") {
-				w.patterns = append(outer, item)
+				w.patterns = append(w.patterns, item)
 			}
 			if w.set(each.Name.Value, item); w.spend(1) {
 				body()

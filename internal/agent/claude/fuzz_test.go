@@ -76,7 +76,7 @@ func FuzzSettings(f *testing.F) {
 	for _, c := range generate(1, 3*callsPerCase) {
 		f.Add(string(c.Project))
 	}
-	for _, seed := range []string{"", "{", "[]", "{\n// a\n}", `{"permissions":{"allow":["Bash"],"allow":[1]}}`, `{"env":{"PATH":"a"},"enabledPlugins":{"a@b":true}}`,
+	for _, seed := range []string{"", "\f", "{", "[]", "{\n// a\n}", `{"permissions":{"allow":["Bash"],"allow":[1]}}`, `{"env":{"PATH":"a"},"enabledPlugins":{"a@b":true}}`,
 		`{"hooks":{"PreToolUse":[{"matcher":"(","hooks":[{"type":"command","command":"a","if":"Bash(a)"}]}]}}`,
 		`{"sandbox":{"enabled":true,"excludedCommands":["a:*"],"network":{"allowedDomains":["*"]},"filesystem":{"allowWrite":["~"]}}}`} {
 		f.Add(seed)
@@ -97,7 +97,7 @@ func FuzzSettings(f *testing.F) {
 		if !utf8.ValidString(text) || strings.HasPrefix(text, "\ufeff") {
 			return
 		}
-		if strings.HasPrefix(clean, "read") && !json.Valid([]byte(text)) && strings.Trim(text, " \t\r\n") != "" {
+		if strings.HasPrefix(clean, "read") && !json.Valid([]byte(text)) && strings.TrimSpace(text) != "" {
 			t.Errorf("text that isn't JSON was read")
 		}
 		wide := []byte("\xff\xfe")

@@ -290,7 +290,7 @@ func (s *script) checkForm(c simpleCommand, timed, redirected bool) {
 }
 
 func namesVariable(text string) bool {
-	return slices.ContainsFunc(strings.Split(text, "$")[1:], func(rest string) bool { return rest != "" && strings.Contains(letters+"_", rest[:1]) })
+	return slices.ContainsFunc(strings.Split(text, "$")[1:], func(rest string) bool { return rest != "" && strings.ContainsAny(rest[:1], letters+"_") })
 }
 
 // steering are the variables that change what later commands do.
