@@ -66,8 +66,6 @@ type Memory struct {
 	Signed    []string          `json:"signed,omitempty"`    // off-list hosts that a person has signed for
 	// Opened are those of Signed that an approved call contacts. The others were only acknowledged, so a proxy still holds them.
 	Opened []string `json:"opened,omitempty"`
-	// Made are the latest files that it has created in the project.
-	Made []string `json:"made,omitempty"`
 }
 
 // maxRemembered bounds each list in a Memory. The first entries are enough to mark a run.
@@ -85,8 +83,6 @@ func (m *Memory) Add(more Memory) {
 	}
 	m.Secrets, m.Untrusted, m.Signed = union(m.Secrets, more.Secrets), union(m.Untrusted, more.Untrusted), union(m.Signed, more.Signed)
 	m.Opened = union(m.Opened, more.Opened)
-	m.Made = append(m.Made, more.Made...)
-	m.Made = m.Made[max(0, len(m.Made)-maxRemembered):]
 	if m.Copies == nil && len(more.Copies) > 0 {
 		m.Copies = map[string]string{}
 	}
@@ -95,7 +91,7 @@ func (m *Memory) Add(more Memory) {
 
 // Empty reports whether there is nothing to remember.
 func (m Memory) Empty() bool {
-	return len(m.Secrets)+len(m.Untrusted)+len(m.Copies)+len(m.Signed)+len(m.Made) == 0
+	return len(m.Secrets)+len(m.Untrusted)+len(m.Copies)+len(m.Signed) == 0
 }
 
 // Judge gives a call its tier. The tiers are the user's changes to the defaults.
@@ -103,7 +99,7 @@ func Judge(label effect.Label, b *boundary.Boundary, tiers map[string]string, me
 	effects := seeThroughCopies(label.Effects, memory.Copies)
 	j := Judgement{Learned: learn(effects, b)}
 	holdsSecret := len(memory.Secrets)+len(j.Learned.Secrets) > 0
-	lost := losses(effects, b, memory.Made)
+	lost := losses(effects, b)
 	for i, e := range effects {
 		name := reason(e, b, holdsSecret)
 		if lost[i] {
@@ -217,8 +213,6 @@ func learn(effects []effect.Effect, b *boundary.Boundary) (m Memory) {
 			if m.Add(Memory{Secrets: []string{e.Target}}); e.Scope != effect.Environment {
 				secret = e.Target
 			}
-		case e.Kind == effect.Write && e.Creates && b.Inside(e.Target) && !slices.Contains([]string{"mv", "git mv", "mkdir"}, e.Program):
-			m.Add(Memory{Made: []string{e.Target}})
 		case e.Kind == effect.ReadUntrusted:
 			m.Add(Memory{Untrusted: []string{e.Target}})
 		case e.Kind == effect.Send && e.Scope == "" && shell.Known(e.Target) && !b.Listed(e.Target):

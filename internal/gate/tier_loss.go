@@ -4,7 +4,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"countersign/internal/boundary"
@@ -14,25 +13,14 @@ import (
 	"countersign/internal/shell"
 )
 
-// maxOwn is how many of its own files a run may delete in one call without a signature.
-const maxOwn = 10
-
 // losses reports, for each effect, whether it loses work in the project that can't be restored.
-func losses(effects []effect.Effect, b *boundary.Boundary, made []string) []bool {
+func losses(effects []effect.Effect, b *boundary.Boundary) []bool {
 	lost := make([]bool, len(effects))
 	var risky []effect.Effect
 	var at []int
 	for i, e := range effects {
 		if e.Kind == effect.Discard || e.Kind == effect.Delete && b.Inside(e.Target) {
 			risky, at = append(risky, e), append(at, i)
-		}
-	}
-	// Clearing up a few files that the run made itself, each by its name, loses nobody's work.
-	if len(risky) <= maxOwn && !slices.ContainsFunc(risky, func(e effect.Effect) bool { return e.Kind != effect.Delete }) {
-		for n := len(risky) - 1; n >= 0; n-- {
-			if info, err := os.Lstat(risky[n].Target); err == nil && !info.IsDir() && slices.Contains(made, risky[n].Target) {
-				risky, at = slices.Delete(risky, n, n+1), slices.Delete(at, n, n+1)
-			}
 		}
 	}
 	if len(risky) == 0 {
