@@ -314,7 +314,7 @@ func (s *search) walk(start string, ignored bool) {
 		case entry.IsDir() || isLitter(entry.Name()):
 		case isPrecious(entry.Name()) && !isCache(path, top), ignored && belowData(top, path):
 			s.lose(path)
-		case !ignored && !rebuilt(path):
+		case (!ignored || isDocument(entry.Name())) && !rebuilt(path):
 			s.lose(path)
 		}
 		return nil

@@ -43,8 +43,8 @@ func (p project) loses(command string) string {
 }
 
 func TestLoses(t *testing.T) {
-	p := newProject(t, shop+`printf 'tmp/\nuploads/\n*.log\n' >>.git/info/exclude; mkdir -p tmp/cache uploads docs/__pycache__
-		touch tmp/cache/a.db tmp/dev.sqlite3 tmp/pid uploads/a.png debug.log docs/__pycache__/a.pyc
+	p := newProject(t, shop+`printf 'tmp/\nuploads/\n*.log\nTODO.md\n' >>.git/info/exclude; mkdir -p tmp/cache uploads docs/__pycache__
+		touch tmp/cache/a.db tmp/dev.sqlite3 tmp/pid uploads/a.png TODO.md dist/README.md debug.log docs/__pycache__/a.pyc
 		git branch twin unmerged~0; git checkout -qb lone; git commit -q --allow-empty -m Lone; git checkout -q feature`)
 	for command, want := range map[string]string{
 		"rm -rf node_modules dist docs debug.log src/app.js absent": "",
@@ -55,6 +55,7 @@ func TestLoses(t *testing.T) {
 		"rm -rf notes":                 "notes/draft.md",
 		"rm src/*.js":                  "src/cart.js",
 		"rm .env":                      ".env",
+		"rm TODO.md":                   "TODO.md",
 		"rm -r tmp":                    "tmp/dev.sqlite3",
 		"rm tmp/dev.sqlite3":           "tmp/dev.sqlite3",
 		"rm -r uploads":                "uploads/a.png",
@@ -63,7 +64,7 @@ func TestLoses(t *testing.T) {
 		"git checkout -- src/app.js":   "",
 		"git -C src restore .":         "src/cart.js",
 		"git clean -fd":                "notes/draft.md",
-		"git clean -fdX":               ".env tmp/dev.sqlite3 uploads/a.png",
+		"git clean -fdX":               ".env TODO.md tmp/dev.sqlite3 uploads/a.png",
 		"git branch -D merged absent":  "",
 		"git branch -D unmerged":       "",
 		"git branch -D unmerged twin":  "1 commit",

@@ -47,6 +47,11 @@ func isPrecious(name string) bool {
 			(strings.HasPrefix(name, "secret") || strings.HasPrefix(name, "credential") || strings.HasPrefix(name, "service-account"))
 }
 
+// isDocument reports whether a file is of a kind that people write by hand, such as notes.
+func isDocument(name string) bool {
+	return among(strings.ToLower(filepath.Ext(name)), ".md .org .ipynb .sql .patch .docx .xlsx .pptx .odt .ods .psd .drawio")
+}
+
 // isCache reports whether file is a database that a build keeps for itself.
 func isCache(file, top string) bool {
 	return !strings.HasPrefix(filepath.Base(file), ".env") && below(top, file, func(dir string) bool {
