@@ -3,8 +3,6 @@ package agent
 import (
 	"bytes"
 	"errors"
-	"fmt"
-	"io"
 	"os"
 	"strings"
 	"syscall"
@@ -14,27 +12,6 @@ import (
 
 // MaxSettings is far above any file of settings that a person keeps.
 const MaxSettings = 8 << 20
-
-// ReadRegular reads a file without its byte-order mark. It never waits on a pipe or a device.
-func ReadRegular(name string, limit int64) ([]byte, error) {
-	f, err := os.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	info, err := f.Stat()
-	switch {
-	case err != nil:
-		return nil, err
-	case !info.Mode().IsRegular():
-		return nil, errors.New("it is not a regular file")
-	case info.Size() > limit:
-		return nil, fmt.Errorf("it is larger than %d MB", limit>>20)
-	}
-	buf := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
-	_, err = buf.ReadFrom(io.LimitReader(f, limit))
-	return bytes.TrimPrefix(buf.Bytes(), []byte("\ufeff")), err
-}
 
 // UTF8 returns the text of an agent's file of settings. Codex CLI and Gemini CLI read no other encoding.
 func UTF8(raw []byte) ([]byte, error) {

@@ -110,7 +110,7 @@ func addWiring(text []byte, self string) ([]byte, error) {
 	for later := range 1 + sparePlaces {
 		for _, key := range stateKeys(len(c.Hooks.PreToolUse)+later, 0) {
 			header := "[hooks.state." + encode(key) + "]"
-			text = removeTables(text, regexp.QuoteMeta(header)) // it is left from a hook that is gone
+			text = removeTables(text, regexp.QuoteMeta(header), stateKey) // it is left from a hook that is gone
 			table(header, "trusted_hash = "+encode(trustedHash(self)))
 		}
 	}
@@ -131,20 +131,29 @@ func removeWiring(text []byte) ([]byte, error) {
 	if !bytes.Contains(text, []byte(mark)) {
 		return text, nil
 	}
-	text = removeTables(text, `\[[^\r\n]*\]`+mark)
+	text = removeTables(text, `\[(?:mcp_servers|\[hooks)\.[^\r\n]*\]`+mark, anyKey)
+	// These tables end the file, so a line that the user has appended to it follows one of them.
+	text = removeTables(text, `\[hooks\.state\.[^\r\n]*\]`+mark, stateKey)
 	if _, err := parseConfig(text); err != nil {
 		return nil, fmt.Errorf("without the gate's tables it isn't valid: %w", err)
 	}
 	return text, nil
 }
 
-// removeTables takes out each table with that header, and the blank line before it. Comments after its last key stay.
-func removeTables(text []byte, header string) []byte {
+// Patterns for the start of a line in a table.
+const (
+	stateKey = `(?:trusted_hash|enabled)[ \t]*=`
+	anyKey   = `[\w"'\]]` // or a line of a long list
+)
+
+// removeTables takes out each table with that header, as far as its lines start with key, and the
+// blank line before it. Comments after the last of those stay.
+func removeTables(text []byte, header, key string) []byte {
 	const (
 		newline = `(?:\r?\n)`
-		comment = newline + `[ \t]*(?:#[^\r\n]*)?`   // or a blank line
-		pair    = newline + `[ \t]*[\w"'\]][^\r\n]*` // or a line of a long list
+		comment = newline + `[ \t]*(?:#[^\r\n]*)?` // or a blank line
 	)
+	pair := newline + `[ \t]*` + key + `[^\r\n]*`
 	return regexp.MustCompile(`(?:\A|`+newline+`{1,2})`+header+`(?:(?:`+comment+`)*`+pair+`)*`).ReplaceAll(text, nil)
 }
 
