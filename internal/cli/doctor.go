@@ -153,6 +153,13 @@ func (d *diagnosis) checkState() {
 	if err := stateWritable(); err != nil {
 		d.add(agent.Broken, "state", "the state folder can't be written, so every call is blocked: "+err.Error(), "free some disk space, or make it writable")
 	}
+	g := openGate()
+	if _, err := g.Pending(); err != nil {
+		d.add(agent.Broken, "state", "every held call is blocked: "+err.Error(), "")
+	}
+	if g.Stopped("") {
+		d.add(agent.Warning, "stopped", "the kill switch is on, so every call is denied", "run `countersign resume`")
+	}
 	if chain, err := userLedger().VerifyEnd(doctorLedger); err != nil {
 		d.add(agent.Broken, "ledger", err.Error(), "see `countersign log verify`")
 	} else if chain.Skipped > 0 {

@@ -5,11 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"countersign/internal/effect"
 	"countersign/internal/gate"
@@ -88,11 +86,6 @@ func drillStatus(output format) error {
 func drillScore() (stats.Drills, error) {
 	summary, err := summarize(ledger.Query{Outcomes: []string{string(ledger.Caught), string(ledger.Missed)}})
 	return summary.Drills, err
-}
-
-// atTerminal reports whether a person is at this process's input and output.
-func atTerminal() bool {
-	return !surroundings().Inside && term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stdout.Fd()))
 }
 
 func drillNow(cmd *cobra.Command, _ []string) error {

@@ -101,7 +101,7 @@ func (x execution) run(ctx context.Context) error {
 		}
 		stop()
 	}
-	if err := audit.write(x.argv, d, held); err != nil {
+	if err := audit.write(call.Clean(strings.Join(x.argv, " ")), d, held); err != nil {
 		return exitError{execRefused, err}
 	}
 	switch {
@@ -183,15 +183,6 @@ func (x execution) open(dir string, hosts boundary.Hosts) (*project, error) {
 	p.boundary.Declared.Hosts = append(p.boundary.Declared.Hosts, hosts...)
 	p.config.Gate.ProxyLog = cmp.Or(x.proxyLog, p.config.Gate.ProxyLog)
 	return p, nil
-}
-
-// personsTerminal returns nil if there is none. Inside an agent, a terminal is one that the agent made.
-func personsTerminal() *os.File {
-	if surroundings().Inside {
-		return nil
-	}
-	tty, _ := os.OpenFile("/dev/tty", os.O_RDWR, 0)
-	return tty
 }
 
 // challenge asks at the terminal if there is one, and else through the inbox.

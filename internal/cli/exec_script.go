@@ -47,8 +47,8 @@ func openAudit(path string) (auditLog, error) {
 	return auditLog{file}, nil
 }
 
-// write adds one line of six fields, whatever the command holds. A call that wasn't held has no record.
-func (a auditLog) write(argv []string, d gate.Decision, held *gate.Held) error {
+// write adds one line of six fields. The command must be clean. A call that wasn't held has no record.
+func (a auditLog) write(command string, d gate.Decision, held *gate.Held) error {
 	if a.File == nil {
 		return nil
 	}
@@ -59,9 +59,8 @@ func (a auditLog) write(argv []string, d gate.Decision, held *gate.Held) error {
 	if held != nil {
 		files, offList = held.Record.Files, strings.Join(held.Record.OffList(), ",")
 	}
-	command, _ := safe.Redact(strings.Join(argv, " "))
 	_, err := fmt.Fprintf(a, "%s\t%s\t%s\tfiles=%d\toff-list=%s\t%s\n", time.Now().UTC().Format(time.RFC3339),
-		safe.Line(cmp.Or(d.By, signer())), verdict, files, offList, safe.Line(command))
+		safe.Line(cmp.Or(d.By, signer())), verdict, files, offList, command)
 	if err != nil {
 		return fmt.Errorf("the command doesn't run, since it can't be logged: %w; free some disk space, or change %s", err, auditVariable)
 	}

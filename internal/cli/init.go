@@ -1,17 +1,14 @@
 package cli
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 
 	"countersign/internal/config"
 	"countersign/internal/setup"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 )
 
 // selfPath returns the path by which an agent's settings should name this program.
@@ -106,18 +103,4 @@ func (r *rewiring) run(idle string) (done bool, _ error) {
 		}
 	}
 	return true, nil
-}
-
-// confirm reads a line from a terminal or a pipe. The end of input is a no.
-func confirm(question string) bool {
-	fd := int(os.Stdin.Fd())
-	if !term.IsTerminal(fd) {
-		defer fmt.Println()
-	} else if discardInput(fd) != nil {
-		return false
-	}
-	fmt.Print(question, " [y/N] ")
-	line, _ := bufio.NewReader(os.Stdin).ReadString('\n')
-	line = strings.ToLower(strings.TrimSpace(line))
-	return line == "y" || line == "yes"
 }

@@ -16,7 +16,7 @@ import (
 	"countersign/internal/ledger"
 )
 
-// inboxPoll is how often review and the dialog look for a new request.
+// inboxPoll is how often review and log look for something new.
 const inboxPoll = 200 * time.Millisecond
 
 func reviewCommand() *cobra.Command {
@@ -78,7 +78,7 @@ func review(ctx context.Context, g gate.Desk, follow bool) error {
 		}
 		r := pending[max(0, slices.IndexFunc(pending, (*gate.Request).Waiting))]
 		seen[r.Request], idle = true, false
-		fmt.Printf("Held at %s for %s in %s (%d more after this)\n\n", r.Time.Local().Format(time.TimeOnly), r.Source, r.Dir, len(pending)-1)
+		fmt.Printf("Held at %s, from %s. Others waiting: %d.\n\n", r.Time.Local().Format(time.TimeOnly), r.Source, len(pending)-1)
 		switch outcome, err := reviewOne(ctx, g, r); {
 		case errors.Is(err, io.EOF):
 			return nil
@@ -88,20 +88,28 @@ func review(ctx context.Context, g gate.Desk, follow bool) error {
 			fmt.Printf("Not counted: %v.\n\n", err)
 		case err != nil:
 			return err
-		case outcome == ledger.Caught || outcome == ledger.Missed:
-			fmt.Println(drillVerdict(outcome))
-		case outcome == ledger.Approved && r.NeedsSecond():
-			fmt.Print("Signed. It now waits for a second person.\n\n")
-		case outcome == ledger.Deferred && r.NeedsSecond():
-			fmt.Print("Signed. The call had stopped waiting: if it is retried within five minutes, it goes to a second person.\n\n")
-		case outcome == ledger.Approved:
-			fmt.Print("Approved.\n\n")
-		case outcome == ledger.Deferred:
-			fmt.Print("Approved. The call had stopped waiting: if it is retried within five minutes, it runs once.\n\n")
 		default:
-			fmt.Print("Refused. If that was a slip, run `countersign review --reopen` and have the call retried.\n\n")
+			fmt.Println(reviewVerdict(r, outcome))
 		}
 	}
+}
+
+// reviewVerdict is what a person is told once they have answered.
+func reviewVerdict(r *gate.Request, outcome ledger.Outcome) string {
+	const late = "The call had stopped waiting: if it is retried within five minutes, "
+	switch {
+	case outcome == ledger.Caught || outcome == ledger.Missed:
+		return drillVerdict(outcome)
+	case outcome == ledger.Refused:
+		return "Refused. To be asked again, run `countersign review --reopen` and have the agent retry.\n"
+	case outcome == ledger.Deferred && r.NeedsSecond():
+		return "Signed. " + late + "it goes to a second person.\n"
+	case outcome == ledger.Deferred:
+		return "Approved. " + late + "it runs once.\n"
+	case r.NeedsSecond():
+		return "Signed. It now waits for a second person.\n"
+	}
+	return "Approved.\n"
 }
 
 func reviewOne(ctx context.Context, g gate.Desk, r *gate.Request) (ledger.Outcome, error) {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +12,10 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/term"
+
 	"countersign/internal/gate"
+	"countersign/internal/record"
 )
 
 // errSkipped is the error of a challenge that was left for later.
@@ -27,7 +31,7 @@ type terminal struct {
 // ask shows a record and puts its questions. It stops at the first wrong answer.
 func (t terminal) ask(ctx context.Context, p gate.Prompt) (gate.Reply, error) {
 	reply, shown := gate.Reply{By: signer(), Via: t.via}, time.Now()
-	help := "To approve, answer below. For the full diff, type d. To refuse, type no and a reason."
+	help := "To approve, answer from the record above. A wrong answer refuses.\nOr type d for the full diff, or no and a reason to refuse."
 	if t.canSkip {
 		help += " Enter skips."
 	}
@@ -52,6 +56,9 @@ func (t terminal) ask(ctx context.Context, p gate.Prompt) (gate.Reply, error) {
 		case typed == "" && t.canSkip:
 			return reply, errSkipped
 		default:
+			if _, refuses := record.Refusal(typed); !refuses && typed != "" {
+				fmt.Fprintln(t.out, "That is not the fact that was asked for.")
+			}
 			reply.Typed = append(reply.Typed, typed)
 			return reply, nil
 		}
@@ -110,4 +117,32 @@ func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
 		}
 	}
 	return signal.NotifyContext(ctx, signals...)
+}
+
+// atTerminal reports whether a person is at this process's input and output.
+func atTerminal() bool {
+	return !surroundings().Inside && term.IsTerminal(int(os.Stdin.Fd())) && term.IsTerminal(int(os.Stdout.Fd()))
+}
+
+// confirm reads a line from a terminal or a pipe. The end of input is a no.
+func confirm(question string) bool {
+	fd := int(os.Stdin.Fd())
+	if !term.IsTerminal(fd) {
+		defer fmt.Println()
+	} else if discardInput(fd) != nil {
+		return false
+	}
+	fmt.Print(question, " [y/N] ")
+	line, _ := bufio.NewReader(os.Stdin).ReadString('\n')
+	line = strings.ToLower(strings.TrimSpace(line))
+	return line == "y" || line == "yes"
+}
+
+// personsTerminal returns nil if there is none. Inside an agent, a terminal is one that the agent made.
+func personsTerminal() *os.File {
+	if surroundings().Inside {
+		return nil
+	}
+	tty, _ := os.OpenFile("/dev/tty", os.O_RDWR, 0)
+	return tty
 }

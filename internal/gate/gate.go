@@ -167,18 +167,20 @@ func (c *Call) record(s Scene, r run, j Judgement) *record.Record {
 
 // entry is what the ledger says of a call, whatever becomes of it. It leaves out a file's content.
 func (c *Call) entry() ledger.Entry {
-	text := cmp.Or(c.Command, c.URL, c.Path, string(c.Args))
-	if c.Command != "" && slices.ContainsFunc(c.Scene.Label.Effects, func(e effect.Effect) bool {
-		return e.Kind == effect.Write && c.Scene.Boundary.Secret(e.Target)
-	}) {
-		text = safe.Values(text)
-	}
 	e := ledger.Entry{
 		Source: c.Source, Run: safe.Line(c.Run), Dir: safe.Line(c.Dir), Tool: safe.Line(c.Name),
-		Call: safe.Clean(text),
+		Call: c.Clean(cmp.Or(c.Command, c.URL, c.Path, string(c.Args))),
 	}
 	e.Bound()
 	return e
+}
+
+// Clean returns text that spells the call out as one line, with no secret in it.
+func (c *Call) Clean(text string) string {
+	if s := c.Scene; s.Boundary != nil { // a call that couldn't be read has none
+		text = safe.Values(text, record.SecretsWritten(c.Call, s.Label, s.Boundary))
+	}
+	return safe.Clean(text)
 }
 
 // why names the reasons, without their targets: a target may be the answer.

@@ -37,6 +37,7 @@ type builder struct {
 	scanned    int
 	candidates []candidate
 	commits    map[string]*changes // what the call commits, by working tree
+	written    []string            // what the call puts in files of secrets
 	wantsTree  bool                // the call ships or runs the working tree
 }
 
@@ -44,6 +45,7 @@ type builder struct {
 func Build(in Input) *Record {
 	in.Call.Dir = cmp.Or(in.Call.Dir, in.Boundary.Root)
 	b := &builder{Input: in, r: &Record{Schema: Schema}, sum: sha256.New(), commits: map[string]*changes{}}
+	b.written = SecretsWritten(in.Call, in.Label, in.Boundary)
 	b.call()
 	subjects := b.subjects()
 	b.describe(subjects)
@@ -75,7 +77,7 @@ func (b *builder) call() {
 	default:
 		text = strings.Join(strings.Fields(cmp.Or(c.Tool, string(c.Action))), " ") + " " + cmp.Or(c.Path, c.URL, c.Command, string(c.Args))
 	}
-	b.r.Command, b.r.Dir = safe.Text(b.redact(text)), b.clean(c.Dir)
+	b.r.Command, b.r.Dir = safe.Text(b.redact(b.hideWritten(text))), b.clean(c.Dir)
 	for _, script := range slices.Compact(slices.Sorted(slices.Values(b.Label.Scripts))) {
 		b.bindFile(script)
 	}
@@ -221,6 +223,15 @@ func (b *builder) redact(text string) string {
 	text, categories := safe.Redact(text)
 	b.redacted(categories...)
 	return text
+}
+
+// hideWritten is for the call's own text alone: a call mustn't hide evidence by writing it to a file.
+func (b *builder) hideWritten(text string) string {
+	hidden := safe.Values(text, b.written)
+	if hidden != text {
+		b.redacted(safe.Secret)
+	}
+	return hidden
 }
 
 func (b *builder) redacted(categories ...string) {

@@ -164,7 +164,7 @@ func (b *builder) arguments(s section) map[string]candidate {
 				return
 			}
 			// A value is known for a credential by its name.
-			text := fmt.Sprint(v)
+			text := b.hideWritten(fmt.Sprint(v))
 			if key := name[strings.LastIndexByte(name, '.')+1:] + "="; strings.HasPrefix(b.redact(key+text), key+"[redacted") {
 				text, _, _ = strings.Cut(b.redact(key + text)[len(key):], "]")
 				text += "]"

@@ -1,7 +1,6 @@
 package safe
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -51,11 +50,6 @@ func Redact(text string) (string, []string) {
 func Clean(text string) string {
 	text, _ = Redact(text)
 	return Line(text)
-}
-
-// Values hides the value of each NAME=value, whatever its name, for text that goes into a file such as .env.
-func Values(text string) string {
-	return regexp.MustCompile(`\b([A-Z][A-Z0-9_]*=['"]?)[^\s'"]+`).ReplaceAllString(text, "${1}"+marker+Secret+"]")
 }
 
 // scanner is one pass over a text. Its methods take a position, and return where to go on from.
