@@ -12,16 +12,18 @@ func TestWhatIsWrittenToASecretFileIsNotKept(t *testing.T) {
 	m := newMachine(t)
 	m.configure(`wait = "1ms"`)
 	for command, kept := range map[string]string{
-		"echo SHOP=hunter2 >> .env":                     "SHOP=[redacted: secret] >> .env",
-		"echo shop=hunter2>>.env":                       "shop=[redacted: secret]>>.env",
-		`printf 'A="hunter2"\nB=hunter2\n' | tee .env`:  "| tee .env",
-		"echo hunter2 > secrets/db":                     "> secrets/db",
-		"cat > secrets/a.yaml <<E\nshop: hunter2\nE":    "shop: [redacted: secret]",
-		"{ echo A=hunter2; echo B=hunter2b; } > .env":   "; } > .env",
-		"sed -i 's/^SHOP=.*/SHOP=hunter2/' .env":        "sed -i",
-		"S=hunter2; echo SHOP=$S > .env":                "SHOP=$S",
-		"echo curl > .env; MODE=fast curl -s a.test":    "MODE=fast curl -s a.test",
-		"echo SHOP=hunter2 >> ~/.aws/credentials; true": "; true",
+		"echo SHOP=hunter2 >> .env":                                   "SHOP=[redacted: secret] >> .env",
+		"echo shop=hunter2>>.env":                                     "shop=[redacted: secret]>>.env",
+		`printf 'A="hunter2"\nB=hunter2\n' | tee .env`:                "| tee .env",
+		"echo hunter2 > secrets/db":                                   "> secrets/db",
+		"cat > secrets/a.yaml <<E\nshop: hunter2\nE":                  "shop: [redacted: secret]",
+		"{ echo A=hunter2; echo B=hunter2b; } > .env":                 "; } > .env",
+		"sed -i 's/^SHOP=.*/SHOP=hunter2/' .env":                      "sed -i",
+		"S=hunter2; echo SHOP=$S > .env":                              "SHOP=$S",
+		"fly secrets set SHOP=hunter2 --app=shop":                     "SHOP=[redacted: secret] --app=shop",
+		"kubectl create secret generic a --from-literal=shop=hunter2": "generic a --from-literal=",
+		"echo curl > .env; MODE=fast curl -s a.test":                  "MODE=fast curl -s a.test",
+		"echo SHOP=hunter2 >> ~/.aws/credentials; true":               "; true",
 	} {
 		m.hook(command).wait()
 		m.hook(command + "\ngit commit -am more").wantDenied("nobody answered")
@@ -37,6 +39,8 @@ func TestWhatIsWrittenToASecretFileIsNotKept(t *testing.T) {
 	} {
 		m.feed("countersign hook", m.payload(2, call)).wait()
 	}
+	m.sh("echo SHOP=hunter2 > .env && git add .env && git commit -qm env")
+	m.hook("git mv .env old && git commit -m moved").wantDenied("nobody answered")
 	m.start("COUNTERSIGN_LOG=~/audit countersign exec sh -c 'echo SHOP=hunter2 > .env'").wantExit(1)
 	m.sh("! grep -r hunter2 ~")
 }

@@ -37,7 +37,7 @@ type builder struct {
 	scanned    int
 	candidates []candidate
 	commits    map[string]*changes // what the call commits, by working tree
-	written    []string            // what the call puts in files of secrets
+	written    []string            // what the call puts in files or stores of secrets
 	wantsTree  bool                // the call ships or runs the working tree
 }
 
@@ -244,7 +244,7 @@ func (b *builder) redacted(categories ...string) {
 
 // clean returns text as one line of the record.
 func (b *builder) clean(text string) string {
-	return safe.Line(shorten(b.redact(shell.Show(text)), maxValue))
+	return safe.Line(shorten(b.redact(safe.NamedValues(shell.Show(text), b.written)), maxValue))
 }
 
 // show is clean for evidence.

@@ -134,6 +134,9 @@ func (c *changes) addEdit(path, old, text string) *changes {
 // addFile adds path as a new file, with the content that source has in the working tree.
 func (c *changes) addFile(path, source string) {
 	full := filepath.Join(c.top, source)
+	if c.b.Boundary.Secret(full) { // under any new name
+		c.files[path] = &change{secret: true}
+	}
 	if link, err := os.Readlink(full); err == nil {
 		c.addText(path, link).files[path].note = "new link"
 		return

@@ -4,18 +4,23 @@ import (
 	"encoding/json"
 	"path"
 	"regexp"
+	"slices"
+	"strings"
 
 	"countersign/internal/boundary"
 	"countersign/internal/effect"
 	"countersign/internal/shell"
 )
 
-// SecretsWritten returns the text that a call puts in files of secrets, for safe.Values to hide.
+// SecretsWritten returns the text that a call puts in files or stores of secrets, for safe.Values to hide.
 func SecretsWritten(call effect.Call, label effect.Label, b *boundary.Boundary) (written []string) {
 	for _, part := range call.Parts {
 		if part.Action == effect.WriteFile && b.Secret(part.Path) {
 			written = append(written, part.Content, part.Replaces)
 		}
+	}
+	for _, cmd := range label.Commands {
+		written = append(written, storedPairs(cmd.Args)...)
 	}
 	for _, e := range label.Effects {
 		if e.Kind != effect.Write || e.Scope == effect.Touch || !b.Secret(e.Target) {
@@ -30,6 +35,24 @@ func SecretsWritten(call effect.Call, label effect.Label, b *boundary.Boundary) 
 		}
 	}
 	return written
+}
+
+// storedPairs returns what a command such as "fly secrets set NAME=value" gives to a store of secrets.
+func storedPairs(args []string) (pairs []string) {
+	const programs = "fly flyctl heroku dokku vault bao supabase kubectl oc doppler infisical railway"
+	if len(args) == 0 || !among(path.Base(args[0]), programs) {
+		return nil
+	}
+	at := slices.IndexFunc(args, func(arg string) bool { return among(arg, "secret secrets config:set kv variables") })
+	if at < 0 || slices.Contains(args, "--") { // a command follows that
+		return nil
+	}
+	for _, arg := range args[at:] {
+		if strings.Contains(arg, "=") && (arg[0] != '-' || strings.HasPrefix(arg, "--from-literal=")) {
+			pairs = append(pairs, arg)
+		}
+	}
+	return pairs
 }
 
 // spelledOut returns the data in a command's own text. Other programs' arguments may be code, so only

@@ -5,31 +5,44 @@ import (
 	"strings"
 )
 
-// Values hides, in the text of a call, the values that it writes to a file of secrets, whatever their
+// Values hides, in the text of a call, the values that it writes to a store of secrets, whatever their
 // names and shapes. Names and shell syntax stay. So does a word with no name that the call also uses
 // elsewhere, or writing it would be a way to hide a command.
 func Values(text string, written []string) string {
 	if len(written) == 0 {
 		return text
 	}
-	words := regexp.MustCompile("\\\\.|[^\\s'\"`\\\\;|&<>()]+") // or an escape, which parts two
-	// spare is how many more times a value is written than it is in text.
-	spare := map[string]int{}
-	for _, word := range words.FindAllString(strings.Join(written, "\n"), -1) {
+	stored, used := countValues(written...), countValues(text)
+	return hideValues(text, func(name, value string) bool {
+		return stored[value] > 0 && (strings.HasSuffix(name, "=") || used[value] <= stored[value])
+	})
+}
+
+// NamedValues is Values for text that isn't the call's own, where it hides only what follows NAME=.
+func NamedValues(text string, written []string) string {
+	if len(written) == 0 || !strings.Contains(text, "=") {
+		return text
+	}
+	stored := countValues(written...)
+	return hideValues(text, func(name, value string) bool { return stored[value] > 0 && strings.HasSuffix(name, "=") })
+}
+
+// words matches a word, or an escape such as \n that parts two.
+func words() *regexp.Regexp { return regexp.MustCompile("\\\\.|[^\\s'\"`\\\\;|&<>()]+") }
+
+func countValues(texts ...string) map[string]int {
+	counts := map[string]int{}
+	for _, word := range words().FindAllString(strings.Join(texts, "\n"), -1) {
 		if _, value := splitValue(word); value != "" {
-			spare[value]++
+			counts[value]++
 		}
 	}
-	for _, word := range words.FindAllString(text, -1) {
-		if _, value := splitValue(word); value != "" {
-			if _, ok := spare[value]; ok {
-				spare[value]--
-			}
-		}
-	}
-	return words.ReplaceAllStringFunc(text, func(word string) string {
-		name, value := splitValue(word)
-		if n, ok := spare[value]; ok && (n >= 0 || strings.HasSuffix(name, "=")) {
+	return counts
+}
+
+func hideValues(text string, secret func(name, value string) bool) string {
+	return words().ReplaceAllStringFunc(text, func(word string) string {
+		if name, value := splitValue(word); secret(name, value) {
 			return name + marker + Secret + "]"
 		}
 		return word
