@@ -2,7 +2,6 @@
 package agent
 
 import (
-	"bytes"
 	"io"
 	"os"
 	"os/exec"
@@ -10,7 +9,6 @@ import (
 
 	"countersign/internal/boundary"
 	"countersign/internal/effect"
-	"countersign/internal/jsonedit"
 )
 
 // Agent is one coding agent.
@@ -60,68 +58,4 @@ func Installed(folder, command string) bool {
 	_, noFolder := os.Stat(folder)
 	_, noCommand := exec.LookPath(command)
 	return noFolder == nil || noCommand == nil
-}
-
-// File is a file of the user's that holds part of the wiring. Its functions take and return its
-// text, which is empty if it doesn't exist. The Vacancy that Add returns is given back to both.
-type File struct {
-	Path   string
-	What   string // that part, in a few words
-	Detail string // and in full
-	Add    func(text []byte, before jsonedit.Vacancy) ([]byte, jsonedit.Vacancy, error)
-	Remove func(text []byte, before jsonedit.Vacancy) ([]byte, error)
-}
-
-// Wiring is what an agent's settings say of the gate.
-type Wiring struct {
-	Hook     string   // shell text, if the hook is wired and is this program
-	Dialog   []string // its program and arguments, likewise
-	Findings []Finding
-}
-
-// Unwired names the finding that an agent has no hook of the gate's at all.
-const Unwired = "wiring"
-
-// Add records a finding about a file.
-func (w *Wiring) Add(level Level, name, file, what, fix string) {
-	w.Findings = append(w.Findings, Finding{Level: level, Name: name, What: what, Fix: fix, File: file})
-}
-
-// Level is how much a finding matters.
-type Level string
-
-// The levels. After Broken there is no gate.
-const (
-	Fine    Level = "ok"
-	Warning Level = "warn"
-	Broken  Level = "fail"
-)
-
-// Finding is one thing that doctor reports. Its text may quote a user's file.
-type Finding struct {
-	Level Level  `json:"level"`
-	Agent string `json:"agent,omitempty"`
-	Name  string `json:"name"`
-	What  string `json:"what"`
-	Fix   string `json:"fix,omitempty"`
-	File  string `json:"file,omitempty"`
-	Line  int    `json:"line,omitempty"`
-}
-
-// SameProgram reports whether path is a program that can run, and is self or has the same content.
-func SameProgram(path, self string) bool {
-	theirs, err := os.Stat(path)
-	if err != nil || !theirs.Mode().IsRegular() || theirs.Mode()&0o111 == 0 {
-		return false
-	}
-	ours, err := os.Stat(self)
-	if err != nil || ours.Size() != theirs.Size() {
-		return false
-	}
-	if os.SameFile(ours, theirs) {
-		return true
-	}
-	a, _ := os.ReadFile(path)
-	b, err := os.ReadFile(self)
-	return err == nil && bytes.Equal(a, b)
 }

@@ -41,7 +41,8 @@ func (Stranger) Call(p *Payload, dir, _ string) (effect.Call, error) {
 	params := p.All
 	for key := range strings.FieldsSeq("tool_input toolInput tool_args toolArgs") {
 		if p.All[key] != nil {
-			if params = p.All.Object(key); params == nil {
+			params = p.All.Object(key)
+			if params == nil {
 				params, _ = ParseObject([]byte(p.All.Text(key))) // it may be JSON in a string
 			}
 			break

@@ -28,10 +28,15 @@ type HookHandler struct {
 
 // GateHook returns the hook that runs the program self.
 func GateHook(self string) HookHandler {
-	// A shell takes an empty file, as a failed download leaves, for a script that succeeds.
-	command := fmt.Sprintf("%s hook && [ -s %[1]s ] || { [ $? = 2 ] || echo '%s' >&2; exit 2; }", agent.Quote(self), hookRecovery)
-	return HookHandler{"command", command, hookTimeout, "block"}
+	return HookHandler{"command", hookCommand(self), hookTimeout, "block"}
 }
+
+// hookCommand checks for an empty file, as a failed download leaves: a shell takes that for a script that succeeds.
+func hookCommand(program string) string {
+	return fmt.Sprintf("%s hook && [ -s %[1]s ] || { [ $? = 2 ] || echo '%s' >&2; exit 2; }", agent.Quote(program), hookRecovery)
+}
+
+func hookList() agent.HookList { return agent.HookList{Event: preToolUse, Command: hookCommand} }
 
 // ServerEntry is the dialog's entry among MCP servers.
 type ServerEntry struct {
@@ -47,14 +52,13 @@ func GateDialog(self string) ServerEntry { return ServerEntry{"stdio", self, []s
 type wiredHook struct {
 	program        string
 	group, handler node
-	i, j           int // their places in their lists
 }
 
 func wiredHooks(settings node) (found []wiredHook) {
-	for i, group := range settings.get("hooks", preToolUse).items() {
-		for j, handler := range group.get("hooks").items() {
-			if program, ok := agent.Program(handler.get("command").text(), func(p string) string { return GateHook(p).Command }); ok {
-				found = append(found, wiredHook{program, group, handler, i, j})
+	for _, group := range settings.get("hooks", preToolUse).items() {
+		for _, handler := range group.get("hooks").items() {
+			if program, ok := agent.Program(handler.get("command").text(), hookCommand); ok {
+				found = append(found, wiredHook{program, group, handler})
 			}
 		}
 	}
@@ -64,7 +68,7 @@ func wiredHooks(settings node) (found []wiredHook) {
 // faults returns the ways in which the hook differs from what init writes, each of which lets calls by.
 func (h wiredHook) faults(self string) (faults []agent.Finding) {
 	add := func(name, format string, args ...any) {
-		faults = append(faults, finding(agent.Broken, name, h.handler.get("command").rule(""), fmt.Sprintf(format, args...), "run `countersign init`"))
+		faults = append(faults, finding(agent.Broken, name, h.handler.get("command").rule(""), fmt.Sprintf(format, args...), agent.RunInit))
 	}
 	if fault := agent.NotSelf(h.program, self); fault != "" {
 		add("binary", "%s", fault)
@@ -116,7 +120,7 @@ func (s *Settings) wiring(self string) (w agent.Wiring, ours []policy.Rule) {
 	}
 	if w.Hook == "" && len(faults) == 0 {
 		faults = append(s.switchedOff(userScope), agent.Finding{
-			Level: agent.Broken, Name: agent.Unwired, What: "no settings file that the agent accepts has the gate's hook", Fix: "run `countersign init`",
+			Level: agent.Broken, Name: agent.Unwired, What: "no settings file that the agent accepts has the gate's hook", Fix: agent.RunInit,
 		})
 	}
 	for _, f := range faults {
@@ -127,7 +131,7 @@ func (s *Settings) wiring(self string) (w agent.Wiring, ours []policy.Rule) {
 	}
 	w.Findings = append(w.Findings, s.hindrances()...)
 
-	fault := agent.Finding{Level: agent.Warning, Name: "dialog", Fix: "run `countersign init`"}
+	fault := agent.Finding{Level: agent.Warning, Name: "dialog", Fix: agent.RunInit}
 	switch server := s.server(DialogServer); {
 	case server == nil:
 		fault.What = "the dialog is not among the agent's MCP servers"

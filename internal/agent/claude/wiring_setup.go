@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 
 	"countersign/internal/agent"
 	"countersign/internal/jsonedit"
@@ -85,12 +84,7 @@ func addHook(text []byte, before jsonedit.Vacancy, self string) ([]byte, jsonedi
 	if len(wired) == 1 && wired[0].program == self && len(wired[0].faults(self)) == 0 {
 		return text, before, nil
 	}
-	dropHooks(f, wired, before)
-	before = f.Vacancy("hooks", preToolUse)
-	f.Append(struct {
-		Matcher string        `json:"matcher"`
-		Hooks   []HookHandler `json:"hooks"`
-	}{"*", []HookHandler{GateHook(self)}}, "hooks", preToolUse)
+	before = hookList().Set(f, GateHook(self), before)
 	return f.Bytes(), before, nil
 }
 
@@ -98,22 +92,12 @@ func removeHooks(text []byte, before jsonedit.Vacancy) ([]byte, error) {
 	if !bytes.Contains(text, []byte("countersign")) {
 		return text, nil
 	}
-	root, f, err := editable(text, nil)
+	_, f, err := editable(text, nil)
 	if err != nil {
 		return nil, err
 	}
-	dropHooks(f, wiredHooks(root), before)
+	hookList().Drop(f, before)
 	return f.Bytes(), nil
-}
-
-func dropHooks(f *jsonedit.File, wired []wiredHook, before jsonedit.Vacancy) {
-	for _, h := range slices.Backward(wired) {
-		path := []string{"hooks", preToolUse, strconv.Itoa(h.i)}
-		if len(h.group.get("hooks").items()) > 1 {
-			path = append(path, "hooks", strconv.Itoa(h.j))
-		}
-		f.Remove(before, path...)
-	}
 }
 
 // runsDialog reports whether a server's entry is one that init wrote, wherever the program was then.

@@ -73,7 +73,8 @@ func parseConfig(text []byte) (c config, _ error) {
 func readConfig(file string) config {
 	text, err := textfile.ReadBytes(file, agent.MaxSettings)
 	c, bad := parseConfig(text)
-	if c.file = file; !agent.Absent(err) {
+	c.file = file
+	if !agent.Absent(err) {
 		c.err = cmp.Or(err, bad)
 	}
 	return c

@@ -47,7 +47,8 @@ func readPatch(patch, dir string) (parts []effect.Call, _ error) {
 			parts = append(parts, effect.Call{Action: effect.Shell, Command: "mv " + shell.Quote(from) + " " + shell.Quote(file)})
 		}
 	}
-	if flush(); len(parts) == 0 {
+	flush()
+	if len(parts) == 0 {
 		return nil, errors.New("the patch names no file to add, update or delete")
 	}
 	return parts, nil

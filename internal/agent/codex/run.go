@@ -67,7 +67,8 @@ func checkArgs(args []string) error {
 			value = args[i+1]
 		}
 		key, _, _ := strings.Cut(value, "=")
-		switch key = strings.TrimSpace(key); flag {
+		key = strings.TrimSpace(key)
+		switch flag {
 		case "--remote", "--cloud":
 			return fmt.Errorf("%s takes the work out of this run; leave it out", flag)
 		case "--disable", "-c", "--config":

@@ -20,8 +20,7 @@ const (
 	dialogServer = "countersign"
 	// mark ends the header of each table that init adds, and only those are taken out again. The agent
 	// keeps comments when it rewrites the file, but may put its own tables between ours.
-	mark    = " # from countersign init"
-	runInit = "run `countersign init`"
+	mark = " # from countersign init"
 	// sparePlaces is how many hooks can be put before ours. The agent's trust goes by a hook's place in the list.
 	sparePlaces = 3
 	// dialogVariables are those that the dialog needs. The agent gives a server few others.
@@ -184,27 +183,26 @@ func (c config) wiredHooks() (found []wiredHook) {
 // wiring looks at the user's file alone.
 func (c config) wiring(self string) (w agent.Wiring) {
 	for _, h := range c.wiredHooks() {
-		switch fault := agent.NotSelf(h.program, self); {
-		case fault != "":
-			w.Add(agent.Broken, "binary", c.file, fault, runInit)
-		case !h.intact:
-			w.Add(agent.Broken, "hook", c.file, "the hook's matcher, timeout or other keys are not as init wrote them, so a call can run without its say", runInit)
+		if !w.CheckHook(c.file, h.program, self, h.intact) {
+			continue
+		}
+		switch {
 		case c.disables(h):
-			w.Add(agent.Broken, "disabled", c.file, "hooks.state turns the hook off", runInit)
+			w.Add(agent.Broken, "disabled", c.file, "hooks.state turns the hook off", agent.RunInit)
 		case slices.ContainsFunc(h.keys, func(key string) bool { return c.Hooks.State[key].Hash != trustedHash(h.program) }):
-			w.Add(agent.Broken, "trust", c.file, "the agent doesn't trust the hook, and so skips it, as can happen when hooks before it are added or removed", runInit)
+			w.Add(agent.Broken, "trust", c.file, "the agent doesn't trust the hook, and so skips it, as can happen when hooks before it are added or removed", agent.RunInit)
 		default:
 			w.Hook = hookCommand(h.program)
 			w.Add(agent.Fine, "wiring", c.file, "the hook is wired for all tools, and trusted", "")
 		}
 	}
 	if len(w.Findings) == 0 {
-		w.Add(agent.Broken, agent.Unwired, c.file, "the user's config.toml doesn't have the gate's hook", runInit)
+		w.Add(agent.Broken, agent.Unwired, c.file, "the user's config.toml doesn't have the gate's hook", agent.RunInit)
 	}
 	if s := c.Servers[dialogServer]; !off(s.Enabled) && agent.SameProgram(s.Command, self) && slices.Equal(s.Args, []string{"dialog", "--agent", "codex"}) {
 		w.Dialog = append([]string{s.Command}, s.Args...)
 	} else {
-		w.Add(agent.Warning, "dialog", c.file, "the dialog is not among the agent's MCP servers, so held calls wait for `countersign review`", runInit)
+		w.Add(agent.Warning, "dialog", c.file, "the dialog is not among the agent's MCP servers, so held calls wait for `countersign review`", agent.RunInit)
 	}
 	return w
 }

@@ -10,7 +10,6 @@ import (
 	"os"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"countersign/internal/agent"
@@ -22,7 +21,6 @@ import (
 
 const (
 	hookName = "countersign"
-	runInit  = "run `countersign init`"
 	// neverMS is the longest time-out that the agent can keep, some 24 days. It runs a call whose hook
 	// has timed out, as one that was suspended would, so only the hook itself may give up.
 	neverMS = math.MaxInt32
@@ -70,30 +68,13 @@ func misshapen(settings agent.Object) bool {
 	return hooks != nil && hooks[0] != '{' || list != nil && list[0] != '['
 }
 
-// wiredHook is a hook with exactly the gate's command line, whatever program that names.
-type wiredHook struct {
-	program string
-	at      []string // what to remove, to take it out
-	intact  bool
-}
+func hookList() agent.HookList { return agent.HookList{Event: beforeTool, Command: hookCommand} }
 
-func wiredHooks(settings agent.Object) (found []wiredHook) {
-	for i, group := range agent.Get[[]agent.Object](settings.Object("hooks"), beforeTool) {
-		hooks := agent.Get[[]agent.Object](group, "hooks")
-		for j, h := range hooks {
-			program, ok := agent.Program(h.Text("command"), hookCommand)
-			if !ok {
-				continue
-			}
-			at := []string{"hooks", beforeTool, strconv.Itoa(i)}
-			if len(hooks) > 1 {
-				at = append(at, "hooks", strconv.Itoa(j))
-			}
-			found = append(found, wiredHook{program, at, cmp.Or(group.Text("matcher"), "*") == "*" && len(h) == 4 && h.Text("name") == hookName &&
-				h.Text("type") == "command" && agent.Get[int64](h, "timeout") == neverMS})
-		}
-	}
-	return found
+// intact reports whether a hook is for all tools, and has just the keys that init writes.
+func intact(h agent.WiredHook) bool {
+	keys := h.Handler
+	return cmp.Or(h.Group.Text("matcher"), "*") == "*" && len(keys) == 4 &&
+		keys.Text("name") == hookName && keys.Text("type") == "command" && agent.Get[int64](keys, "timeout") == neverMS
 }
 
 // Files implements agent.Setup. There is no dialog, since the agent shows no forms for an MCP server.
@@ -113,21 +94,14 @@ func addHook(text []byte, before jsonedit.Vacancy, self string) ([]byte, jsonedi
 	if misshapen(settings) {
 		return nil, before, errors.New(`"hooks" must be an object, and "BeforeTool" in it a list; mend that`)
 	}
-	if wired := wiredHooks(settings); len(wired) == 1 && wired[0].program == self && wired[0].intact {
+	if wired := hookList().Wired(settings); len(wired) == 1 && wired[0].Program == self && intact(wired[0]) {
 		return text, before, nil
-	}
-	if text, err = removeHooks(text, before); err != nil {
-		return nil, before, err
 	}
 	f, err := jsonedit.Parse(text)
 	if err != nil {
 		return nil, before, err
 	}
-	before = f.Vacancy("hooks", beforeTool)
-	f.Append(struct {
-		Matcher string    `json:"matcher"`
-		Hooks   []handler `json:"hooks"`
-	}{"*", []handler{{hookName, "command", hookCommand(self), neverMS}}}, "hooks", beforeTool)
+	before = hookList().Set(f, handler{hookName, "command", hookCommand(self), neverMS}, before)
 	return f.Bytes(), before, nil
 }
 
@@ -135,14 +109,11 @@ func removeHooks(text []byte, before jsonedit.Vacancy) ([]byte, error) {
 	if !bytes.Contains(text, []byte(hookName)) {
 		return text, nil
 	}
-	settings, bad := parseSettings(text)
 	f, err := jsonedit.Parse(text)
-	if err = cmp.Or(bad, err); err != nil {
-		return nil, err
+	if err != nil {
+		return nil, fmt.Errorf("%w; mend that", err)
 	}
-	for _, h := range slices.Backward(wiredHooks(settings)) {
-		f.Remove(before, h.at...)
-	}
+	hookList().Drop(f, before)
 	return f.Bytes(), nil
 }
 
@@ -155,18 +126,14 @@ func (Agent) Probe(dir, command string) (input []byte, env []string) {
 func (Agent) Inspect(self, dir string) (w agent.Wiring, _ error) {
 	file := userFolder() + "/settings.json"
 	settings, _ := readSettings(file) // hindrances reports it
-	for _, h := range wiredHooks(settings) {
-		if fault := agent.NotSelf(h.program, self); fault != "" {
-			w.Add(agent.Broken, "binary", file, fault, runInit)
-		} else if !h.intact {
-			w.Add(agent.Broken, "hook", file, "the hook's matcher, timeout or other keys are not as init wrote them, so a call can run without its say", runInit)
-		} else {
-			w.Hook = hookCommand(h.program)
+	for _, h := range hookList().Wired(settings) {
+		if w.CheckHook(file, h.Program, self, intact(h)) {
+			w.Hook = hookCommand(h.Program)
 			w.Add(agent.Fine, "wiring", file, "the hook is wired for all tools, and held calls wait for `countersign review`", "")
 		}
 	}
 	if len(w.Findings) == 0 {
-		w.Add(agent.Broken, agent.Unwired, file, "the user's settings.json doesn't have the gate's hook", runInit)
+		w.Add(agent.Broken, agent.Unwired, file, "the user's settings.json doesn't have the gate's hook", agent.RunInit)
 	}
 	w.Findings = append(w.Findings, hindrances(dir)...)
 	return w, nil
@@ -244,7 +211,8 @@ func folderTrust(dir string, asks bool) (level string) {
 
 func envFiles(dir string) (files []string) {
 	for ; ; dir = path.Dir(dir) {
-		if files = append(files, path.Join(dir, ".gemini/.env"), path.Join(dir, ".env")); dir == path.Dir(dir) {
+		files = append(files, path.Join(dir, ".gemini/.env"), path.Join(dir, ".env"))
+		if dir == path.Dir(dir) {
 			return append(files, userFolder()+"/.env", path.Dir(userFolder())+"/.env")
 		}
 	}
