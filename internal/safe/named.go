@@ -33,27 +33,27 @@ func (s *scanner) named(i, end int) int {
 		from++
 	}
 	test := unlikeWord
-	switch separator := s.text[sign:from]; {
-	case separator == "" && (sign == closed || closed > end):
-		return 0
-	case separator == "" && word[0] == '-' && s.at(i-1) == ' ':
-		test = notOption
-	case separator == "" && strings.EqualFold(word, "password") && s.at(from) == '\'':
-		test = quotedOnly
-	case separator == "" && category == Password && s.pairs && s.endsCommand(from):
-		test = notOption
-	case separator == "":
-		test = long
-	case separator == "=" && sign == end:
-		// A keyword argument in code, as in connect(password=given), must show more.
-		if after := s.span(from, func(c byte) bool { return letter(c) || c == '_' }); !lower(word[0]) || s.at(after) != ',' && s.at(after) != ')' || s.at(i-1) != ' ' && s.at(i-1) != '(' {
+	switch separator := s.text[sign:from]; separator {
+	case "":
+		if sign == closed || closed > end { // only a space may stand for one
+			return 0
+		}
+		test = s.afterSpace(i, end, from, category)
+	case "=":
+		if sign > end {
+			from = s.span(from, space)
+		} else if !s.keywordArgument(i, from) {
 			test = anything
 		}
-	case separator == ":" && (strings.HasPrefix(word, "X-") || strings.HasPrefix(word, "x-") || quote(s.at(i-1)) && closed == end):
-		test, from = anything, s.span(from, space)
-	case separator == ":" && category == Password:
-		test, from = lastWord, s.span(from, space)
-	case separator == ":" || separator == "=" || separator == ":=" || separator == "=>":
+	case ":":
+		header := strings.HasPrefix(word, "X-") || strings.HasPrefix(word, "x-") || quote(s.at(i-1)) && closed == end
+		from = s.span(from, space)
+		if header {
+			test = anything
+		} else if category == Password {
+			test = lastWord
+		}
+	case ":=", "=>":
 		from = s.span(from, space)
 	default:
 		return 0
@@ -71,6 +71,25 @@ func (s *scanner) named(i, end int) int {
 		}
 	}
 	return s.value(from, category, test)
+}
+
+// afterSpace returns what the value at from must show, when only a space parts it from the name at i.
+func (s *scanner) afterSpace(i, end, from int, category string) evidence {
+	switch {
+	case s.text[i] == '-' && s.at(i-1) == ' ':
+		return notOption
+	case strings.EqualFold(s.text[i:end], "password") && s.at(from) == '\'': // as in SQL
+		return quotedOnly
+	case category == Password && s.pairs && s.endsCommand(from):
+		return notOption
+	}
+	return long
+}
+
+// keywordArgument reports whether the name at i and the value at from read as code, as in connect(password=given).
+func (s *scanner) keywordArgument(i, from int) bool {
+	before, after := s.at(i-1), s.at(s.span(from, func(c byte) bool { return letter(c) || c == '_' }))
+	return lower(s.text[i]) && (before == ' ' || before == '(') && (after == ',' || after == ')')
 }
 
 // cookies redacts the values in "a=1; b=2". Names stay, for a shell would run what follows the ";".
@@ -111,15 +130,8 @@ func (s *scanner) value(i int, category string, test evidence) int {
 		i, quoted = i+1, true
 	}
 	end := s.span(i, func(c byte) bool { return valueByte(c) && (quoted || c != '}') })
-	if quoted && test != oneWord && s.at(end) == ' ' && end > i && !s.reparsed && s.opens(i-1) {
-		if phrase := s.span(end, func(c byte) bool { return letter(c) || digit(c) || c == ' ' || c == '!' }); s.at(phrase) == s.at(i-1) {
-			end = phrase
-		}
-	}
-	if quoted && s.at(end) != s.at(i-1) && quote(s.at(i-1)) && !s.reparsed && s.opens(i-1) && s.quote == 0 && !s.muddled {
-		if to := s.span(end, quotable); s.at(to) == s.at(i-1) && s.at(to-1) != '\\' && !strings.Contains(s.text[i:to], "$(") && !strings.ContainsAny(s.text[i:to], " /{") {
-			end = to
-		}
+	if quoted && !s.reparsed {
+		end = s.closingQuote(i, end, test)
 	}
 	s.valueEnd = end
 	value := s.text[i:end]
@@ -138,40 +150,48 @@ func (s *scanner) value(i int, category string, test evidence) int {
 	if value == "" || placeholder(value) || place(value) {
 		return 0
 	}
-	odd := quoted || len(value) >= 6 && hasDigit(value) || len(value) >= 20 && !strings.Contains(value, ".")
-	switch last := s.at(end) == 0 || s.at(end) == '\n' || s.at(end) == '\r'; {
-	case test == notOption && value[0] == '-',
-		test == lastWord && !odd && (!last || among(value, " string str String required ")),
-		test == unlikeWord && !odd,
-		test == quotedOnly && !quoted,
-		test == long && (len(value) < 16 || !hasDigit(value) || strings.ContainsAny(value, "-_/.") && value == strings.ToLower(value)):
+	ending := s.at(end) == 0 || s.at(end) == '\n' || s.at(end) == '\r'
+	if !test.shownBy(value, quoted, ending) {
 		return 0
 	}
 	return s.hide(i, i+len(value), category)
 }
 
-// quoteAt returns the shell quote that is open at i, or zero.
-func (s *scanner) quoteAt(i int) byte {
-	for ; s.quoted < i; s.quoted++ {
-		c, next := s.text[s.quoted], s.at(s.quoted+1)
-		if s.quote != '\'' && (c == '`' || c == '$' && (next == '(' || next == '{' || next == '\'')) || s.quote == 0 && (c == '#' || c == '<' && next == '<') {
-			s.muddled = true
-		}
-		switch {
-		case c == '\\' && s.quote != '\'':
-			s.quoted++
-		case c == s.quote:
-			s.quote = 0
-		case s.quote == 0 && quote(c):
-			s.quote = c
+// closingQuote returns where the quoted value at i ends. That is past end, where its first word does,
+// only if no command could hide in between.
+func (s *scanner) closingQuote(i, end int, test evidence) int {
+	open := s.at(i - 1)
+	if test != oneWord && s.at(end) == ' ' && end > i && s.opens(i-1) {
+		phrase := s.span(end, func(c byte) bool { return letter(c) || digit(c) || c == ' ' || c == '!' })
+		if s.at(phrase) == open {
+			return phrase
 		}
 	}
-	return s.quote
+	if s.at(end) == open || !quote(open) || !s.opens(i-1) || s.quote != 0 || s.muddled {
+		return end
+	}
+	to := s.span(end, quotable)
+	if s.at(to) != open || s.at(to-1) == '\\' || strings.Contains(s.text[i:to], "$(") || strings.ContainsAny(s.text[i:to], " /{") {
+		return end
+	}
+	return to
 }
 
-// opens reports whether the quote at i starts a string, so that the spaces after it part no words.
-func (s *scanner) opens(i int) bool {
-	s.quoteAt(i)
-	field := strings.HasSuffix(strings.TrimRight(s.text[:i], " "), `":`)
-	return s.quoted == i && (s.quote == 0 || s.quote == '\'' && s.text[i] == '"' && field)
+// shownBy reports whether a value, which may be ending its line, gives the evidence.
+func (test evidence) shownBy(value string, quoted, ending bool) bool {
+	odd := quoted || len(value) >= 6 && hasDigit(value) || len(value) >= 20 && !strings.Contains(value, ".")
+	switch test {
+	case notOption:
+		return value[0] != '-'
+	case lastWord:
+		return odd || ending && !among(value, " string str String required ")
+	case unlikeWord:
+		return odd
+	case quotedOnly:
+		return quoted
+	case long:
+		name := strings.ContainsAny(value, "-_/.") && value == strings.ToLower(value)
+		return len(value) >= 16 && hasDigit(value) && !name
+	}
+	return true
 }

@@ -97,11 +97,13 @@ func lastCommand(text string) string { return text[strings.LastIndexAny(text, ";
 func (s *scanner) operand(i, n int) (at int) {
 	for limit, seen := i+lookAround, 0; space(s.at(i)) && i < limit; {
 		start := s.span(i, space)
-		if i = s.span(start, valueByte); quote(s.at(start)) {
+		i = s.span(start, valueByte)
+		if quote(s.at(start)) {
 			i = s.span(start+1, func(c byte) bool { return c != s.at(start) && c != '\n' }) + 1
 		}
 		if i > start && s.at(start) != '-' && s.at(i) != '>' {
-			if at, seen = start, seen+1; seen == n {
+			at, seen = start, seen+1
+			if seen == n {
 				return at
 			}
 		}
@@ -129,7 +131,8 @@ func (s *scanner) hideUpTo(i int, ends string) {
 // placed redacts a password that only its place gives away.
 func (s *scanner) placed(i, end int) int {
 	if due := s.due; due > 0 && i >= due {
-		if s.due = 0; due >= s.done {
+		s.due = 0
+		if due >= s.done {
 			return s.value(due, Password, oneWord)
 		}
 	}

@@ -32,7 +32,8 @@ func Redact(text string) (string, []string) {
 		case wordByte(c):
 			i = s.word(i)
 		case c == '[' && strings.HasPrefix(text[i:], marker):
-			if i = s.span(i+len(marker), func(c byte) bool { return letter(c) || c == ' ' }); s.due < i {
+			i = s.span(i+len(marker), func(c byte) bool { return letter(c) || c == ' ' })
+			if s.due < i {
 				s.due = 0
 			}
 		default:
@@ -123,7 +124,7 @@ func (s *scanner) word(i int) int {
 	if strings.HasPrefix(s.text[end:], "://") {
 		return s.url(word, end+len("://"))
 	}
-	if strings.HasPrefix(word, "KEY-----") && strings.HasSuffix(s.text[:i], "PRIVATE ") || strings.HasPrefix(word, "BLOCK-----") && strings.HasSuffix(s.text[:i], "PRIVATE KEY ") {
+	if s.namesKey(i, word) {
 		s.inKey = strings.Contains(s.text[max(0, i-32):i], "-BEGIN ")
 		return end
 	}
@@ -134,6 +135,12 @@ func (s *scanner) word(i int) int {
 	}
 	s.notice(word, end)
 	return max(end, s.done)
+}
+
+// namesKey reports whether the word at i ends the first or last line of a private key.
+func (s *scanner) namesKey(i int, word string) bool {
+	return strings.HasPrefix(word, "KEY-----") && strings.HasSuffix(s.text[:i], "PRIVATE ") ||
+		strings.HasPrefix(word, "BLOCK-----") && strings.HasSuffix(s.text[:i], "PRIVATE KEY ")
 }
 
 // url redacts the user information of the URL whose authority starts at i.
@@ -207,9 +214,8 @@ func (s *scanner) random(i, _ int) int {
 	if s.inKey && !strings.Contains(run, "--") && strings.ToLower(run) != run && (len(run) >= 16 || padded > end && s.at(padded) <= ' ') {
 		return s.hide(i, padded, PrivateKey)
 	}
-	before := s.at(i - 1)
-	if len(run) < 32 || before == '/' || before == '.' || before == '@' || before == '\\' || s.domain(end) || wordByte(s.at(padded)) ||
-		checksum(s.text[:i], run) || !jumbled(run) || encodedText(run) {
+	partOfName := strings.IndexByte(`/.@\`, s.at(i-1)) >= 0 || s.domain(end) || wordByte(s.at(padded))
+	if len(run) < 32 || partOfName || checksum(s.text[:i], run) || !jumbled(run) || encodedText(run) {
 		return 0
 	}
 	return s.hide(i, padded, Random)
