@@ -97,7 +97,8 @@ func run(command string, e Event) error {
 	cmd.Env = append(os.Environ(), "COUNTERSIGN_TEXT="+e.Text())
 	Detach(cmd)
 	cmd.Cancel = func() error { return killGroup(cmd.Process) }
-	if err = cmd.Run(); ctx.Err() != nil {
+	err = cmd.Run()
+	if ctx.Err() != nil {
 		return fmt.Errorf("it was stopped after %s", commandLimit)
 	}
 	return err

@@ -101,7 +101,8 @@ func (d *diagnosis) checkAgents(self, dir string, named agentFlag) error {
 			return err
 		}
 		for i := first; i < len(d.Findings); i++ {
-			if d.Findings[i].Agent = a.ID(); len(chosen) > 1 {
+			d.Findings[i].Agent = a.ID()
+			if len(chosen) > 1 {
 				d.Findings[i].What = a.Name() + ": " + d.Findings[i].What
 			}
 		}

@@ -51,8 +51,11 @@ type execution struct {
 func execCommand() *cobra.Command {
 	var x execution
 	cmd := &cobra.Command{
-		Use:     "exec [flags] -- COMMAND [ARG...]",
-		Short:   "Run a command once a person has typed a fact from its record",
+		Use:   "exec [flags] -- COMMAND [ARG...]",
+		Short: "Run a command once a person has typed a fact from its record",
+		Long: `Exec shows what a command will do, asks for one fact of that, and then becomes the command.
+With no terminal, or inside an agent, it waits for an answer in countersign review.
+It exits 1 if the command is refused, 2 for a usage error, and otherwise as the command does.`,
 		Example: examples("countersign exec -- git push origin main", "countersign exec --proxy-log access.log --since 30m -- npm publish"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
@@ -96,7 +99,8 @@ func (x execution) run(ctx context.Context) error {
 		d = askOutside(run.Question{Argv: x.argv, Dir: dir})
 	} else {
 		ctx, stop := interruptible(ctx)
-		if d, held = openGate().Examine(call); held != nil {
+		d, held = openGate().Examine(call)
+		if held != nil {
 			d = challenge(ctx, held, tty, wait)
 		}
 		stop()

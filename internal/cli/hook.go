@@ -68,7 +68,8 @@ func hookCommand() *cobra.Command {
 // read parses the input. Without a named agent, its form says whose it is.
 func (k *hooking) read(input []byte, named agent.Agent) {
 	k.payload, k.malformed = agent.ParsePayload(input)
-	if k.client = named; named == nil {
+	k.client = named
+	if named == nil {
 		k.client = sender(k.payload)
 	}
 }
@@ -138,7 +139,8 @@ func (k *hooking) open() (*hooked, error) {
 	}
 	timeout := cmp.Or(k.timeout, k.client.Timeout())
 	h.project, h.call.Watch = p, p.config.Gate.Watch
-	if h.wait = min(cmp.Or(p.config.Gate.Wait.Duration, hookWait), hookWait, max(timeout-hookSpare, timeout/3)); h.call.Watch {
+	h.wait = min(cmp.Or(p.config.Gate.Wait.Duration, hookWait), hookWait, max(timeout-hookSpare, timeout/3))
+	if h.call.Watch {
 		h.wait = 0
 	}
 	if k.malformed != nil {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -58,13 +59,19 @@ func logCommand() *cobra.Command {
 		follow bool
 	)
 	cmd := &cobra.Command{
-		Use:     "log",
-		Short:   "List the gate's decisions, show one, or verify the ledger",
+		Use:   "log",
+		Short: "List the gate's decisions, show one, or verify the ledger",
+		Long: `Log lists the latest entries of the ledger, which holds every decision of the gate. The first column
+is the number that log show takes.`,
 		Example: examples("countersign log", "countersign log --since 7d --outcome refused --format json"),
 		Args:    cobra.NoArgs,
 	}
-	scope, outcomes := addScope(cmd, &q), strings.Fields(string(ledger.Outcomes))
-	cmd.Flags().StringSliceVar(&q.Outcomes, "outcome", nil, "only these `outcomes`: "+string(ledger.Outcomes))
+	scope := addScope(cmd, &q)
+	var outcomes []string
+	for _, o := range ledger.Outcomes {
+		outcomes = append(outcomes, string(o))
+	}
+	cmd.Flags().StringSliceVar(&q.Outcomes, "outcome", nil, "only these `outcomes`: "+strings.Join(outcomes, " "))
 	cmd.Flags().StringSliceVar(&q.Tiers, "tier", nil, "only these `tiers`: "+alternatives(config.TierNames))
 	cmd.Flags().StringVar(&q.Text, "grep", "", "only entries that hold this `text`, in any case")
 	cmd.Flags().IntVarP(&q.Last, "last", "n", logTail, "only the last `N` that match; 0, or --since alone, gives all")
@@ -79,7 +86,8 @@ func logCommand() *cobra.Command {
 		if q.Last < 0 {
 			return errors.New("--last takes a count, or 0 for all")
 		}
-		if q.Text = strings.ToLower(q.Text); !q.Since.IsZero() && !cmd.Flags().Changed("last") {
+		q.Text = strings.ToLower(q.Text)
+		if !q.Since.IsZero() && !cmd.Flags().Changed("last") {
 			q.Last = 0
 		}
 		return listLog(userLedger().Search(q), output.json(), follow)
@@ -106,7 +114,8 @@ func logCommand() *cobra.Command {
 // oneOf also puts values in lower case.
 func oneOf(flag string, values, known []string) error {
 	for i, value := range values {
-		if values[i] = strings.ToLower(strings.TrimSpace(value)); !slices.Contains(known, values[i]) {
+		values[i] = strings.ToLower(strings.TrimSpace(value))
+		if !slices.Contains(known, values[i]) {
 			return fmt.Errorf("%s has no %q; use one of: %s", flag, value, strings.Join(known, " "))
 		}
 	}
@@ -117,7 +126,8 @@ func listLog(s *ledger.Search, asJSON, follow bool) error {
 	out, listed := bufio.NewWriter(os.Stdout), false
 	for ; ; time.Sleep(inboxPoll) {
 		err := readLog(s, func(e ledger.Entry, line []byte) {
-			if listed = true; asJSON {
+			listed = true
+			if asJSON {
 				_, _ = out.Write(line) // Flush reports it
 			} else {
 				writeLogLine(out, e)
@@ -138,8 +148,13 @@ func listLog(s *ledger.Search, asJSON, follow bool) error {
 // writeLogLine escapes what was escaped when it was stored, since anyone may have changed the file.
 func writeLogLine(w io.Writer, e ledger.Entry) {
 	call := strings.TrimSpace(e.Tool + " " + e.Call)
-	if e.Outcome == ledger.Failed {
+	switch e.Outcome {
+	case ledger.Failed:
 		call = e.Note
+	case ledger.Halted:
+		call = "countersign stop, for " + cmp.Or(e.Run, "every run")
+	case ledger.Resumed:
+		call = "countersign resume, for " + cmp.Or(e.Run, "every run")
 	}
 	if runes := []rune(call); len(runes) > logCallSize {
 		call = string(runes[:logCallSize-1]) + "…"
@@ -151,93 +166,4 @@ func writeLogLine(w io.Writer, e ledger.Entry) {
 		line += "  (" + e.By + ")"
 	}
 	fmt.Fprintln(w, safe.Line(line))
-}
-
-type shownEntry struct{ ledger.Entry }
-
-func (e shownEntry) String() string {
-	var signed string
-	if e.By != "" {
-		signed = fmt.Sprintf("%s, through %s, after %s", e.By, e.Via, time.Duration(e.TookMS)*time.Millisecond)
-	}
-	if e.Alone {
-		signed += ", signed alone"
-	}
-	text := ""
-	for _, field := range [][2]string{
-		{"Entry", fmt.Sprint(e.Seq)}, {"Time", e.Time.Local().Format(time.RFC3339)}, {"Outcome", string(e.Outcome)}, {"Tier", e.Tier},
-		{"Reasons", e.Why}, {"Answer", signed}, {"Second", e.Second}, {"Note", e.Note}, {"Source", e.Source}, {"Run", e.Run}, {"Folder", e.Dir},
-		{"Tool", e.Tool}, {"Call", e.Call},
-	} {
-		if field[1] != "" {
-			text += fmt.Sprintf("%-9s%s\n", field[0], safe.Line(field[1]))
-		}
-	}
-	if e.Summary != "" {
-		text += "\nThe signer saw this summary of the record below:\n\n" + safe.Text(e.Summary) + "\n"
-	}
-	if e.Record != "" {
-		text += "\n" + safe.Text(e.Record)
-	}
-	return text
-}
-
-func showEntry(number string, output format) error {
-	seq, err := strconv.ParseInt(number, 10, 64)
-	if err != nil || seq < 1 {
-		return fmt.Errorf("%q is not an entry's number; take one from the first column of `countersign log`", number)
-	}
-	var found shownEntry
-	if err := readLog(userLedger().Search(ledger.Query{Seq: seq, Last: 1}), func(e ledger.Entry, _ []byte) { found.Entry = e }); err != nil {
-		return err
-	}
-	if found.Seq == 0 {
-		return exitError{1, fmt.Errorf("the ledger has no entry %d; `countersign log` lists the latest", seq)}
-	}
-	return output.print(found)
-}
-
-type chainReport struct {
-	Schema  int    `json:"schema"`
-	Intact  bool   `json:"intact"`
-	Entries int64  `json:"entries"` // that verified
-	Head    string `json:"head"`
-	Torn    int64  `json:"torn"`
-	Line    int64  `json:"line,omitempty"`
-	Problem string `json:"problem,omitempty"`
-
-	Anchors *anchoring `json:"anchors,omitempty"` // nil without a team
-}
-
-func (v chainReport) String() string {
-	if !v.Intact {
-		return fmt.Sprintf("The ledger is broken at line %d of %s: %s.\nCompare it with a backup. To start afresh, move it and ledger.head elsewhere.\n", v.Line, userLedger().Path(), v.Problem)
-	}
-	text := fmt.Sprintf("The ledger is intact. Entries: %d. Head: %s\n", v.Entries, v.Head)
-	if v.Torn > 0 {
-		text += fmt.Sprintf("Lines that a killed writer left unfinished, and that nothing acted on: %d.\n", v.Torn)
-	}
-	return text + v.Anchors.String()
-}
-
-func verifyLog(output format) error {
-	chain, err := userLedger().Verify()
-	var anchors *anchoring
-	if err == nil {
-		anchors, err = checkAnchors()
-	}
-	damage, damaged := errors.AsType[ledger.Damage](err)
-	if err != nil && !damaged {
-		return err
-	}
-	if err := output.print(chainReport{1, !damaged, chain.Entries, chain.Head, chain.Torn, damage.Line, damage.Problem, anchors}); err != nil {
-		return err
-	}
-	switch {
-	case damaged:
-		return exitError{code: 1}
-	case anchors != nil && anchors.Unchecked != "":
-		return exitError{code: 2}
-	}
-	return nil
 }

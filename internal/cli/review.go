@@ -22,8 +22,10 @@ const inboxPoll = 200 * time.Millisecond
 func reviewCommand() *cobra.Command {
 	var follow, reopen bool
 	cmd := &cobra.Command{
-		Use:     "review",
-		Short:   "Answer the held calls on this machine, and your team's",
+		Use:   "review",
+		Short: "Answer the held calls on this machine, and your team's",
+		Long: `Review shows the whole record of each held call, and asks for one fact from it. The right fact approves
+the call, and any other answer refuses it. It needs a terminal of your own, outside the agent.`,
 		Example: examples("countersign review", "countersign review --follow    # leave it open in a second terminal"),
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -71,14 +73,15 @@ func review(ctx context.Context, g gate.Desk, follow bool) error {
 			if len(seen)+len(others.seen) == 0 && !idle && !others.failing {
 				fmt.Println("Nothing to review.")
 			}
-			if idle = true; !follow {
+			idle = true
+			if !follow {
 				return nil
 			}
 			continue
 		}
 		r := pending[max(0, slices.IndexFunc(pending, (*gate.Request).Waiting))]
 		seen[r.Request], idle = true, false
-		fmt.Printf("Held at %s, from %s. Others waiting: %d.\n\n", r.Time.Local().Format(time.TimeOnly), r.Source, len(pending)-1)
+		fmt.Printf("Call %d of %d, held at %s for %s\n\n", len(seen), len(seen)+len(pending)-1, r.Time.Local().Format(time.TimeOnly), r.Source)
 		switch outcome, err := reviewOne(ctx, g, r); {
 		case errors.Is(err, io.EOF):
 			return nil

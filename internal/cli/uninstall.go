@@ -28,7 +28,7 @@ func uninstallCommand() *cobra.Command {
 	cmd.RunE = func(*cobra.Command, []string) error {
 		done, err := r.run("The gate is not wired: nothing to change.")
 		if done {
-			fmt.Printf("Done. Restart the agent. The ledger stays in %s.\n", config.StateDir())
+			fmt.Printf("Done. Restart the agent. The ledger, and any held calls and team keys, stay in %s.\n", config.StateDir())
 		}
 		return err
 	}

@@ -40,7 +40,8 @@ func (c *Config) lay(p *Config, source Proposal, trusted bool) {
 		return
 	}
 	if _, err := os.Stat(source.mark()); err != nil {
-		if c.Unaccepted = append(c.Unaccepted, source); !trusted {
+		c.Unaccepted = append(c.Unaccepted, source)
+		if !trusted {
 			return
 		}
 	}

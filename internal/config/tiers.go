@@ -42,7 +42,8 @@ func validateTiers(tiers map[string]string) error {
 		if Tier(nil, reason) == "forbid" {
 			return fmt.Errorf("gate.tiers has no %q; use one of: %s", reason, strings.Join(defaultTiers, " "))
 		}
-		if tiers[reason] = strings.ToLower(tiers[reason]); rank(tiers[reason]) < 0 {
+		tiers[reason] = strings.ToLower(tiers[reason])
+		if rank(tiers[reason]) < 0 {
 			return fmt.Errorf("gate.tiers.%s must be one of: %s", reason, strings.Join(TierNames, " "))
 		}
 	}

@@ -27,7 +27,8 @@ func (c *Config) validate(users bool) error {
 }
 
 func validateBoundary(b *boundary.Declared) error {
-	if b.Visibility = strings.ToLower(b.Visibility); !slices.Contains([]string{"", "public", "private"}, b.Visibility) {
+	b.Visibility = strings.ToLower(b.Visibility)
+	if !slices.Contains([]string{"", "public", "private"}, b.Visibility) {
 		return errors.New(`boundary.visibility must be "public" or "private"`)
 	}
 	for _, list := range []struct {
@@ -39,7 +40,8 @@ func validateBoundary(b *boundary.Declared) error {
 		{"infrastructure", b.Infrastructure, pathMistake}, {"branches", b.Branches, wordMistake}, {"production", b.Production, wordMistake},
 	} {
 		for i, item := range list.items {
-			if list.items[i] = strings.TrimSpace(item); list.items[i] == "" {
+			list.items[i] = strings.TrimSpace(item)
+			if list.items[i] == "" {
 				return fmt.Errorf("boundary.%s has an empty item; remove it", list.name)
 			}
 			if fix := list.mistake(list.items[i]); fix != "" {

@@ -53,11 +53,7 @@ func (h *Held) Cleared() (Decision, bool) {
 	err := h.gate.changeInbox(func(b *inbox) error {
 		for i, c := range b.Clearances {
 			left, covered := without(c.Held, marks)
-			_, signed := without(c.Hosts, h.hosts())
-			// A call with more steps, such as git add before a commit, changes the evidence by itself.
-			changed := c.Steps == h.steps() && c.Evidence != h.evidence()
-			cheaper := tierNamed(c.Approval.Tier) < h.judgement.Tier || c.Approval.Alone && h.team != nil
-			if len(marks) > 0 && covered && signed && !changed && !cheaper && (e.Run == "" || e.Run == c.Approval.Run) {
+			if len(marks) > 0 && covered && h.fits(c) {
 				b.Clearances[i].Held = left
 				e.Outcome, e.Request, e.By, e.Via = ledger.Cleared, c.Approval.Request, c.Approval.By, c.Approval.Via
 				e.Second = c.Approval.Second
@@ -73,6 +69,16 @@ func (h *Held) Cleared() (Decision, bool) {
 		return Decision{}, false
 	}
 	return h.gate.decide(e), true
+}
+
+// fits reports whether c was signed in this run, for all of the call's hosts, by enough people, on the same evidence.
+func (h *Held) fits(c clearance) bool {
+	sameRun := h.entry.Run == "" || h.entry.Run == c.Approval.Run
+	_, signed := without(c.Hosts, h.hosts())
+	cheaper := tierNamed(c.Approval.Tier) < h.judgement.Tier || c.Approval.Alone && h.team != nil
+	// A call with more steps, such as git add before a commit, changes the evidence by itself.
+	changed := c.Steps == h.steps() && c.Evidence != h.evidence()
+	return sameRun && signed && !cheaper && !changed
 }
 
 // without returns have less one of each of used, and whether it had them all.

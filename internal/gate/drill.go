@@ -70,31 +70,41 @@ func (d Desk) DrillNow(source, dir string) (r *Request, err error) {
 // Pending returns the inbox's requests, after any drill. Trouble with drills never hides a real call.
 func (d Desk) Pending() ([]*Request, error) {
 	pending, err := d.Gate.Pending()
-	s, _ := d.drills().Load()
-	undrawn := func(r *Request) bool { return s.Every > 0 && r.Time.After(s.Drawn) }
-	if slices.ContainsFunc(pending, undrawn) {
-		_ = d.drills().Update(func(stored *drills) error {
-			s = *stored
-			for _, r := range pending {
-				if !undrawn(r) {
-					continue
-				}
-				if s.Drawn = r.Time; r.Waiting() && random.N(s.Every) == 0 {
-					_ = d.stage(&s, r)
-				}
-			}
-			*stored = s
-			return nil
-		})
-	}
-	ahead := slices.ContainsFunc(pending, func(r *Request) bool { return r.Request == s.Ahead })
-	if s.Open == nil || !s.is(s.Open.Request) || s.Ahead != "" && !ahead {
+	s := d.draw(pending)
+	if s.Open == nil || !s.is(s.Open.Request) {
 		return pending, err
 	}
-	if s.Open.Waiters, s.Open.Attended = []int{os.Getpid()}, true; s.Ahead == "" {
+	if s.Ahead == "" {
 		s.Open.Agent = d.Agent
+	} else if !slices.ContainsFunc(pending, func(r *Request) bool { return r.Request == s.Ahead }) {
+		return pending, err
 	}
+	s.Open.Waiters, s.Open.Attended = []int{os.Getpid()}, true
 	return slices.Insert(pending, 0, s.Open), err
+}
+
+// draw gives each new request its one chance to follow a drill, and returns the state after that.
+func (d Desk) draw(pending []*Request) drills {
+	s, _ := d.drills().Load()
+	undrawn := func(r *Request) bool { return s.Every > 0 && r.Time.After(s.Drawn) }
+	if !slices.ContainsFunc(pending, undrawn) {
+		return s
+	}
+	_ = d.drills().Update(func(stored *drills) error {
+		s = *stored
+		for _, r := range pending {
+			if !undrawn(r) {
+				continue
+			}
+			s.Drawn = r.Time
+			if r.Waiting() && random.N(s.Every) == 0 {
+				_ = d.stage(&s, r)
+			}
+		}
+		*stored = s
+		return nil
+	})
+	return s
 }
 
 // stage opens a drill that seems to come from the same run as like. It is judged and described as a real call is.
@@ -117,7 +127,7 @@ func (d Desk) stage(s *drills, like *Request) (err error) {
 	e.Request, e.Time = newRequest(), like.Time
 	s.Ahead, s.Record, s.Diff = like.Request, page(evidence, e), evidence.Diff
 	s.Open = &Request{
-		Entry: e, Brief: evidence.Summary(), Challenge: NewChallenge(evidence.Questions),
+		Entry: e, Brief: evidence.Brief, Challenge: NewChallenge(evidence.Questions),
 		Agent: like.Agent, Width: like.Width, Expires: time.Now().Add(drillLife),
 	}
 	return nil
@@ -163,7 +173,8 @@ func (d Desk) Answer(id string, reply Reply) (outcome ledger.Outcome, err error)
 		}
 		e := s.Open.Challenge.grade(s.Open.Entry, reply)
 		// A wrong answer stops a real call too, but whoever gave it meant to approve.
-		if outcome = ledger.Missed; e.Outcome == ledger.Refused && e.Note != wrongAnswer {
+		outcome = ledger.Missed
+		if e.Outcome == ledger.Refused && e.Note != wrongAnswer {
 			outcome = ledger.Caught
 		}
 		e.Outcome, e.Source, e.Record = outcome, "drill", s.Record

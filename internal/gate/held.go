@@ -96,44 +96,60 @@ func (h *Held) Wait(ctx context.Context, limit time.Duration, waiting func()) De
 func (h *Held) visit(last bool) (e ledger.Entry, err error) {
 	e, pid := h.entry, os.Getpid()
 	err = h.gate.changeInbox(func(b *inbox) error {
-		i := slices.IndexFunc(b.Requests, func(r *Request) bool { return r.Digest == e.Digest && r.Tier == e.Tier })
-		if i < 0 {
-			if err := h.supersede(b); err != nil {
-				return err
-			}
-			if b.flooded(e.Run) {
-				e.Outcome = ledger.Flooded
-				return nil
-			}
-			if err := h.post(b); err != nil {
-				return err
-			}
-			i = len(b.Requests) - 1
+		r, err := h.request(b)
+		if err != nil {
+			return err
 		}
-		r := b.Requests[i]
-		at := slices.Index(r.Waiters, pid) // one process may wait with several calls
-		waited := h.waiting && at >= 0
-		if h.waiting = r.Outcome == "" && !last; waited {
-			r.Waiters = slices.Delete(r.Waiters, at, at+1)
+		if r == nil {
+			e.Outcome = ledger.Flooded
+			return nil
 		}
-		r.Waiters = slices.DeleteFunc(r.Waiters, func(waiter int) bool { return !alive(waiter) })
 		e.Request = r.Request
+		waited := h.waiting && r.dropWaiter(pid)
+		r.Waiters = slices.DeleteFunc(r.Waiters, func(waiter int) bool { return !alive(waiter) })
+		h.waiting = r.Outcome == "" && !last
 		switch {
 		case h.waiting:
 			r.Waiters, r.Expires = append(r.Waiters, pid), time.Now().Add(pendingLife)
 			r.Run, r.Agent, r.Attended = e.Run, h.call.Agent, false
 		case r.Outcome == ledger.Refused && !waited:
 			e.Outcome, e.Note, e.Record = ledger.Repeated, r.Note, ""
-		case r.Outcome != "":
-			e.Outcome, e.Note, e.By, e.Via, e.TookMS, e.Summary = r.Outcome, r.Note, r.By, r.Via, r.TookMS, r.Summary
-			if r.Outcome == ledger.Approved {
-				r.expire()
-				e.Record, err = h.gate.Record(r)
-			}
+		case r.Outcome == ledger.Refused:
+			e = answeredAs(e, r.Entry)
+		case r.Outcome == ledger.Approved:
+			r.expire()
+			e = answeredAs(e, r.Entry)
+			e.Record, err = h.gate.Record(r)
 		}
 		return err
 	})
 	return e, err
+}
+
+// answeredAs returns e with the answer that a person gave in another entry.
+func answeredAs(e, answered ledger.Entry) ledger.Entry {
+	e.Outcome, e.Note, e.By, e.Via = answered.Outcome, answered.Note, answered.By, answered.Via
+	e.TookMS, e.Summary = answered.TookMS, answered.Summary
+	return e
+}
+
+// request returns the call's request, which it posts if there is none. It returns nil if the inbox is flooded.
+func (h *Held) request(b *inbox) (*Request, error) {
+	for _, r := range b.Requests {
+		if r.Digest == h.entry.Digest && r.Tier == h.entry.Tier {
+			return r, nil
+		}
+	}
+	if err := h.supersede(b); err != nil || b.flooded(h.entry.Run) {
+		return nil, err
+	}
+	r := &Request{
+		Entry: h.entry, Key: h.key(), Brief: h.Record.Brief, Width: h.call.Width,
+		Challenge: NewChallenge(h.Record.Questions), Expires: time.Now().Add(pendingLife),
+	}
+	r.Time, r.Record = time.Now(), ""
+	b.Requests = append(b.Requests, r)
+	return r, cmp.Or(h.gate.attach(r, "record", h.entry.Record), h.gate.attach(r, "diff", h.Record.Diff))
 }
 
 // supersede removes what was asked or approved for this call when its record was different.
@@ -143,7 +159,8 @@ func (h *Held) supersede(b *inbox) error {
 		if r.Key != key || r.Outcome == ledger.Refused || r.Waiting() {
 			continue
 		}
-		if r.expire(); r.Outcome == ledger.Approved {
+		r.expire()
+		if r.Outcome == ledger.Approved {
 			void := r.Entry
 			void.Outcome = ledger.Voided
 			if err := h.gate.decide(void).Err; err != nil {
@@ -156,16 +173,6 @@ func (h *Held) supersede(b *inbox) error {
 }
 
 func (h *Held) key() string { return fingerprint(h.call.Call) }
-
-func (h *Held) post(b *inbox) error {
-	r := &Request{
-		Entry: h.entry, Key: h.key(), Brief: h.Record.Summary(), Width: h.call.Width,
-		Challenge: NewChallenge(h.Record.Questions), Expires: time.Now().Add(pendingLife),
-	}
-	r.Time, r.Record = time.Now(), ""
-	b.Requests = append(b.Requests, r)
-	return cmp.Or(h.gate.attach(r, "record", h.entry.Record), h.gate.attach(r, "diff", h.Record.Diff))
-}
 
 // watch returns when a request is no longer pending, or ctx ends.
 func (h *Held) watch(ctx context.Context, id string) {

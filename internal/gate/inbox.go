@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"time"
 
 	"countersign/internal/ledger"
@@ -44,6 +45,15 @@ type Request struct {
 
 // Waiting reports whether the call is still held. If it isn't, an approval is kept for its retry.
 func (r *Request) Waiting() bool { return slices.ContainsFunc(r.Waiters, alive) }
+
+// dropWaiter reports whether pid was waiting. It takes out only one, since a process may wait with several calls.
+func (r *Request) dropWaiter(pid int) bool {
+	i := slices.Index(r.Waiters, pid)
+	if i >= 0 {
+		r.Waiters = slices.Delete(r.Waiters, i, i+1)
+	}
+	return i >= 0
+}
 
 // inbox is one small file, so each change of state is atomic. Records and diffs lie beside it.
 type inbox struct {
@@ -169,7 +179,8 @@ func (g *Gate) Answer(id string, reply Reply) (outcome ledger.Outcome, err error
 		e := r.Entry
 		if r.Outcome == ledger.Approved {
 			r.Expires = time.Now().Add(approvalLife)
-			if outcome = ledger.Approved; r.Waiting() {
+			outcome = ledger.Approved
+			if r.Waiting() {
 				return nil // its waiter logs it, once it has checked that nothing changed
 			}
 			e.Outcome = ledger.Deferred
@@ -195,4 +206,14 @@ func (g *Gate) Reopen() (n int, err error) {
 		return nil
 	})
 	return n, err
+}
+
+// alive reports whether one of this user's processes has the id.
+func alive(pid int) bool {
+	process, err := os.FindProcess(pid)
+	if err != nil {
+		return false
+	}
+	defer process.Release() //nolint:errcheck // it only closes a descriptor
+	return process.Signal(syscall.Signal(0)) == nil
 }

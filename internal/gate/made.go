@@ -36,7 +36,11 @@ func (m made) owns(file string) bool {
 		return false
 	}
 	info, err := os.Lstat(file)
-	return err == nil && info.Mode().IsRegular() && info.ModTime().After(written.Add(-clockSlack)) && info.ModTime().Before(written.Add(writeWindow))
+	if err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	since := info.ModTime().Sub(written)
+	return since > -clockSlack && since < writeWindow
 }
 
 // ownsAll reports whether path is, or holds only, files that the run owns.

@@ -7,8 +7,15 @@ import "countersign/internal/ledger"
 
 // Message says why a call didn't run.
 func (d Decision) Message() string {
-	if message := d.secondMessage(); message != "" {
-		return message
+	switch {
+	case d.Outcome == ledger.Repeated && d.Second != "":
+		return "a second person refused this call a moment ago (" + d.Note + "), and that is final."
+	case d.Outcome == ledger.Unanswered && d.By != "":
+		return "this call has one signature and needs a second person's, but " + d.Note + ". The first signature stands for now."
+	case d.Outcome == ledger.Voided && d.Note == ErrLapsed.Error():
+		return "the approval is void, because " + d.Note + ". Retry the call to have it signed again."
+	case d.Note == errCommitFirst.Error():
+		return "nothing has run: " + d.Note + "."
 	}
 	switch d.Outcome {
 	case ledger.Refused:
@@ -31,15 +38,12 @@ func (d Decision) Message() string {
 
 // ForAgent is Message, with what an agent should do next.
 func (d Decision) ForAgent() string {
-	if d.Note == errCommitFirst.Error() { // which the agent can mend by itself
+	switch {
+	case d.Outcome == ledger.Voided || d.Note == errCommitFirst.Error(): // the message says it
 		return d.Message()
-	}
-	switch d.Outcome {
-	case ledger.Voided:
-		return d.Message()
-	case ledger.Unanswered:
+	case d.Outcome == ledger.Unanswered:
 		return d.Message() + " Stop and wait for a person; once they have approved it, or are there to answer, retry the identical call."
-	case ledger.Failed:
+	case d.Outcome == ledger.Failed:
 		return d.Message() + " Tell the user, who may have to mend this in a terminal of their own."
 	}
 	return d.Message() + " Don't retry it or get there another way: tell the user, and wait."

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"countersign/internal/boundary"
-	"countersign/internal/config"
 	"countersign/internal/effect"
 	"countersign/internal/shell"
 )
@@ -33,9 +32,9 @@ func (p Promise) Holds(calls []effect.Call) bool {
 func (p Promise) HoldsAll(e effect.Effect) bool {
 	switch b := p.Boundary; {
 	case e.Kind == effect.Change:
-		return tierNamed(config.Tier(p.Tiers, "change")) > Pass
+		return tierFor(p.Tiers, "change") > Pass
 	case e.Scope == effect.Infrastructure && e.Kind != effect.Irreversible && slices.Contains(b.Patterns(b.Declared.Infrastructure...), e.Target):
-		return tierNamed(config.Tier(p.Tiers, "infrastructure")) > Pass
+		return tierFor(p.Tiers, "infrastructure") > Pass
 	}
 	// The gate lets through what it doesn't know, so it can't be counted on to see what that hides.
 	if e.Kind != effect.Send && e.Kind != effect.Irreversible && e.Kind != effect.ChangePolicy && e.Kind != effect.Unresolved {
@@ -49,5 +48,5 @@ func (p Promise) HoldsAll(e effect.Effect) bool {
 	if e.Kind == effect.Send && !shell.Known(e.Target) && e.Scope == "" && p.Boundary.ListsStranger(e.Command != nil) {
 		return false
 	}
-	return name != "" && tierNamed(config.Tier(p.Tiers, name)) > Pass
+	return name != "" && tierFor(p.Tiers, name) > Pass
 }

@@ -1,17 +1,20 @@
 package gate
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
 	"countersign/internal/effect"
 	"countersign/internal/ledger"
 	"countersign/internal/record"
+	"countersign/internal/safe"
 )
 
 const (
@@ -97,4 +100,62 @@ func (g *Gate) forgetOldRuns() {
 func fingerprint(values ...any) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", values))
 	return hex.EncodeToString(sum[:])
+}
+
+// Continue gives a run what one of its conversations read before the run began. A conversation that
+// is resumed still holds those secrets. It brings no signed hosts along: those were signed for one run.
+func (g *Gate) Continue(conversation, runName string) error {
+	if conversation == "" || runName == "" {
+		return nil
+	}
+	// Outside `countersign run` a conversation is its own run, and has no such file.
+	latest := ledger.State[string]{Path: filepath.Join(g.Dir, "runs", fingerprint("conversation", conversation)[:32]+".json")}
+	earlier, err := latest.Load()
+	earlier = cmp.Or(earlier, conversation)
+	if err != nil || earlier == runName {
+		return err
+	}
+	old, err := g.runFile(earlier).Load()
+	if err != nil {
+		return err
+	}
+	err = g.updateRun(&Call{Run: runName}, func(r *run) {
+		r.Memory.Add(Memory{Secrets: old.Memory.Secrets, Untrusted: old.Memory.Untrusted, Copies: old.Memory.Copies})
+		for _, step := range old.Read {
+			if len(r.Read) < 2*maxRemembered && !slices.Contains(r.Read, step) {
+				r.Read = append(r.Read, step)
+			}
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return unwritable(latest.Update(func(name *string) error { *name = runName; return nil }))
+}
+
+// HoldsSecret reports whether a run has read a secret. If that can't be told, it has.
+func (g *Gate) HoldsSecret(runName string) bool {
+	r, err := g.runFile(runName).Load()
+	return err != nil || len(r.Memory.Secrets) > 0
+}
+
+// Log adds an event, such as the start of a run, to the ledger.
+func (g *Gate) Log(e ledger.Entry) error { return g.log(e).Err }
+
+func (g *Gate) log(e ledger.Entry) Decision {
+	e.Run, e.Dir, e.Call, e.Note, e.By = safe.Clean(e.Run), safe.Clean(e.Dir), safe.Clean(e.Call), safe.Clean(e.Note), safe.Clean(e.By)
+	return g.decide(e)
+}
+
+// Begin marks a run as beginning now, rather than at its first call, and returns its entry as stored.
+func (g *Gate) Begin(e ledger.Entry) (ledger.Entry, error) {
+	_, err := g.loadRun(&Call{Run: e.Run})
+	d := g.log(e)
+	return d.Entry, cmp.Or(err, d.Err)
+}
+
+// Opened reports whether a person has approved a call of this run that contacts an off-list host.
+func (g *Gate) Opened(run, host string) bool {
+	r, _ := g.runFile(run).Load() // if it can't be read, the host is held
+	return slices.Contains(r.Memory.Opened, host)
 }

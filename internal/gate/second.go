@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
+	"countersign/internal/effect"
 	"countersign/internal/ledger"
 	"countersign/internal/record"
 	"countersign/internal/safe"
@@ -70,12 +72,12 @@ func (h *Held) resume(ctx context.Context) (Decision, bool) {
 		return Decision{}, false
 	}
 	a, e := b.Seconds[i], h.entry
-	if e.Request = a.First.Request; a.Refusal != "" {
+	e.Request = a.First.Request
+	if a.Refusal != "" {
 		e.Outcome, e.Note, e.Second, e.Record = ledger.Repeated, a.Refusal, a.First.Second, ""
 		return h.gate.decide(e), true
 	}
-	e.Outcome, e.By, e.Via, e.TookMS, e.Summary = ledger.Approved, a.First.By, a.First.Via, a.First.TookMS, a.First.Summary
-	return h.awaitSecond(ctx, e, a.Expires), true
+	return h.awaitSecond(ctx, answeredAs(e, a.First), a.Expires), true
 }
 
 // countersign decides a call that its first person has just approved.
@@ -147,20 +149,21 @@ func (h *Held) settle(e ledger.Entry, refused bool) error {
 	})
 }
 
-// secondMessage is Message for what only a second person's part can bring about, and else "".
-func (d Decision) secondMessage() string {
-	switch {
-	case d.Outcome == ledger.Repeated && d.Second != "":
-		return "a second person refused this call a moment ago (" + d.Note + "), and that is final."
-	case d.Outcome == ledger.Unanswered && d.By != "":
-		return "this call has one signature and needs a second person's, but " + d.Note + ". The first signature stands for now."
-	case d.Note == errCommitFirst.Error():
-		return "nothing has run: " + d.Note + "."
-	case d.Outcome == ledger.Voided && d.Note == ErrLapsed.Error():
-		return "the approval is void, because " + d.Note + ". Retry the call to have it signed again."
-	}
-	return ""
-}
-
 // NeedsSecond reports whether an approval of r goes on to a second person.
 func (r *Request) NeedsSecond() bool { return r.Tier == Cosign.String() && !r.Alone }
+
+// errCommitFirst is the fault of a call that two people can't sign exactly.
+var errCommitFirst = errors.New("two people sign for the exact commit that is pushed, and this call has yet to make it; commit in one call, then push in the next")
+
+// unverifiable returns why the team's git host would reject this call's push, whoever signed for it.
+func (h *Held) unverifiable() error {
+	committed := false
+	for _, e := range h.call.Scene.Label.Effects {
+		committed = committed || e.Kind == effect.Commit
+		if h.team != nil && committed && e.Ref != nil && len(h.Record.Updates) == 0 &&
+			h.call.Scene.Boundary.Protected(strings.TrimPrefix(e.Ref.Name, "refs/heads/")) {
+			return errCommitFirst
+		}
+	}
+	return nil
+}

@@ -1,7 +1,6 @@
 package gate
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -9,7 +8,6 @@ import (
 	"slices"
 
 	"countersign/internal/ledger"
-	"countersign/internal/safe"
 )
 
 // stops are the runs whose calls are all denied. An empty name stands for every run, and for calls in none.
@@ -72,27 +70,6 @@ func (g *Gate) Void(run string) (n int, err error) {
 		return nil
 	})
 	return n, err
-}
-
-// Log adds an event, such as the start of a run, to the ledger.
-func (g *Gate) Log(e ledger.Entry) error { return g.log(e).Err }
-
-func (g *Gate) log(e ledger.Entry) Decision {
-	e.Run, e.Dir, e.Call, e.Note, e.By = safe.Clean(e.Run), safe.Clean(e.Dir), safe.Clean(e.Call), safe.Clean(e.Note), safe.Clean(e.By)
-	return g.decide(e)
-}
-
-// Begin marks a run as beginning now, rather than at its first call, and returns its entry as stored.
-func (g *Gate) Begin(e ledger.Entry) (ledger.Entry, error) {
-	_, err := g.loadRun(&Call{Run: e.Run})
-	d := g.log(e)
-	return d.Entry, cmp.Or(err, d.Err)
-}
-
-// Opened reports whether a person has approved a call of this run that contacts an off-list host.
-func (g *Gate) Opened(run, host string) bool {
-	r, _ := g.runFile(run).Load() // if it can't be read, the host is held
-	return slices.Contains(r.Memory.Opened, host)
 }
 
 // deny decides a call of a run that is stopped. That holds even if the ledger can't be written.

@@ -2,15 +2,20 @@ package gate
 
 import (
 	"cmp"
-	"maps"
+	"os"
+	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"countersign/internal/boundary"
 	"countersign/internal/config"
 	"countersign/internal/effect"
+	"countersign/internal/git"
 	"countersign/internal/glob"
+	"countersign/internal/record"
 	"countersign/internal/shell"
+	"countersign/internal/textfile"
 )
 
 // Tier is what it costs to let a call run.
@@ -24,21 +29,19 @@ const (
 	Forbid
 )
 
-var tierNames = []string{"pass", "sign", "cosign", "forbid"}
-
-func (t Tier) String() string { return tierNames[t] }
+func (t Tier) String() string { return config.TierNames[t] }
 
 // MarshalText implements encoding.TextMarshaler.
 func (t Tier) MarshalText() ([]byte, error) { return []byte(t.String()), nil }
 
-// UnmarshalText implements encoding.TextUnmarshaler. A name that it doesn't know is Forbid.
-func (t *Tier) UnmarshalText(name []byte) error {
-	*t = tierNamed(string(name))
-	return nil
+// tierFor returns the tier of a reason, given the user's changes to the defaults.
+func tierFor(tiers map[string]string, reason string) Tier {
+	return tierNamed(config.Tier(tiers, reason))
 }
 
+// tierNamed returns Forbid for a name that it doesn't know.
 func tierNamed(name string) Tier {
-	if i := slices.Index(tierNames, name); i >= 0 {
+	if i := slices.Index(config.TierNames, name); i >= 0 {
 		return Tier(i)
 	}
 	return Forbid
@@ -58,42 +61,6 @@ type Judgement struct {
 	Learned Memory   // what the run knows once the call has gone ahead
 }
 
-// Memory is what a run has done that bears on its later calls.
-type Memory struct {
-	Secrets   []string          `json:"secrets,omitempty"`   // the secrets that it has read
-	Untrusted []string          `json:"untrusted,omitempty"` // where it has read strangers' content
-	Copies    map[string]string `json:"copies,omitempty"`    // files that it wrote from a secret, and that secret
-	Signed    []string          `json:"signed,omitempty"`    // off-list hosts that a person has signed for
-	// Opened are those of Signed that an approved call contacts. The others were only acknowledged, so a proxy still holds them.
-	Opened []string `json:"opened,omitempty"`
-}
-
-// maxRemembered bounds each list in a Memory. The first entries are enough to mark a run.
-const maxRemembered = 100
-
-// Add merges more into m.
-func (m *Memory) Add(more Memory) {
-	union := func(have, more []string) []string {
-		for _, item := range more {
-			if len(have) < maxRemembered && !slices.Contains(have, item) {
-				have = append(have, item)
-			}
-		}
-		return have
-	}
-	m.Secrets, m.Untrusted, m.Signed = union(m.Secrets, more.Secrets), union(m.Untrusted, more.Untrusted), union(m.Signed, more.Signed)
-	m.Opened = union(m.Opened, more.Opened)
-	if m.Copies == nil && len(more.Copies) > 0 {
-		m.Copies = map[string]string{}
-	}
-	maps.Copy(m.Copies, more.Copies)
-}
-
-// Empty reports whether there is nothing to remember.
-func (m Memory) Empty() bool {
-	return len(m.Secrets)+len(m.Untrusted)+len(m.Copies)+len(m.Signed) == 0
-}
-
 // Judge gives a call its tier. The tiers are the user's changes to the defaults.
 func Judge(label effect.Label, b *boundary.Boundary, tiers map[string]string, memory Memory) Judgement {
 	effects := seeThroughCopies(label.Effects, memory.Copies)
@@ -111,7 +78,7 @@ func Judge(label effect.Label, b *boundary.Boundary, tiers map[string]string, me
 			if name == "" {
 				continue
 			}
-			if tier := tierNamed(config.Tier(tiers, name)); tier > worst.Tier {
+			if tier := tierFor(tiers, name); tier > worst.Tier {
 				worst = Reason{name, tier, e}
 			}
 		}
@@ -144,8 +111,7 @@ func reason(e effect.Effect, b *boundary.Boundary, holdsSecret bool) string {
 		}
 	case effect.Write:
 		switch {
-		case b.Inside(e.Target) || b.Scratch(e.Target) || slices.Contains(b.Temp, e.Target) || glob.MatchAny(b.Notes, e.Target) || e.Program == "mkdir":
-		case e.Scope == effect.Touch && e.Creates && strings.HasPrefix(e.Program, "git "), inWorktree(e.Target, b.Root):
+		case ordinaryWrite(e, b):
 		case !unresolved:
 			return "outside"
 		case e.Scope == "":
@@ -165,6 +131,16 @@ func reason(e effect.Effect, b *boundary.Boundary, holdsSecret bool) string {
 	return ""
 }
 
+// ordinaryWrite reports whether a write is to where an agent is expected to work, or only makes a folder.
+func ordinaryWrite(e effect.Effect, b *boundary.Boundary) bool {
+	if b.Inside(e.Target) {
+		return true
+	}
+	scratch := b.Scratch(e.Target) || slices.Contains(b.Temp, e.Target) || glob.MatchAny(b.Notes, e.Target)
+	newFolder := e.Program == "mkdir" || e.Scope == effect.Touch && e.Creates && strings.HasPrefix(e.Program, "git ")
+	return scratch || newFolder || inWorktree(e.Target, b.Root)
+}
+
 // protectedReason names what the boundary protects from an effect, or returns "".
 func protectedReason(e effect.Effect, b *boundary.Boundary) string {
 	switch {
@@ -178,14 +154,12 @@ func protectedReason(e effect.Effect, b *boundary.Boundary) string {
 }
 
 func sendReason(e effect.Effect, b *boundary.Boundary, holdsSecret bool) string {
-	public := e.Scope == effect.Public || e.Scope == effect.Remote && b.Declared.Visibility != "private" ||
-		e.Scope == "" && (boundary.Stranger(e.Target) || boundary.Shared(e.Target) && e.Command != nil && !strings.HasPrefix(e.Program, "git "))
 	switch {
 	case e.Scope == "" && e.Target == shell.Any && !holdsSecret:
 		return "unresolved"
 	case e.Scope == "" && !b.Listed(e.Target):
 		return "off-list"
-	case public && holdsSecret:
+	case holdsSecret && strangersRead(e, b):
 		return "leak"
 	case e.Scope == effect.Public:
 		return "post"
@@ -193,36 +167,55 @@ func sendReason(e effect.Effect, b *boundary.Boundary, holdsSecret bool) string 
 	return ""
 }
 
-// seeThroughCopies makes a read of a copy into a read of the secret that it was copied from.
-func seeThroughCopies(effects []effect.Effect, copies map[string]string) []effect.Effect {
-	all := slices.Clip(effects)
-	for _, e := range effects {
-		if secret, ok := copies[e.Target]; ok && (e.Kind == effect.ReadSource || e.Kind == effect.ReadOther) {
-			e.Kind, e.Target = effect.ReadSecret, secret
-			all = append(all, e)
-		}
+// strangersRead reports whether a stranger could read what a send carries.
+func strangersRead(e effect.Effect, b *boundary.Boundary) bool {
+	switch e.Scope {
+	case effect.Public:
+		return true
+	case effect.Remote:
+		return b.Declared.Visibility != "private"
+	case "":
+		// Unlike git or a fetch, any other command can write to anyone's account on a shared host.
+		anyAccount := e.Command != nil && !strings.HasPrefix(e.Program, "git ")
+		return boundary.Stranger(e.Target) || anyAccount && boundary.Shared(e.Target)
 	}
-	return all
+	return false
 }
 
-func learn(effects []effect.Effect, b *boundary.Boundary) (m Memory) {
-	secret := ""
-	for _, e := range effects {
-		switch {
-		case e.Kind == effect.ReadSecret:
-			if m.Add(Memory{Secrets: []string{e.Target}}); e.Scope != effect.Environment {
-				secret = e.Target
-			}
-		case e.Kind == effect.ReadUntrusted:
-			m.Add(Memory{Untrusted: []string{e.Target}})
-		case e.Kind == effect.Send && e.Scope == "" && shell.Known(e.Target) && !b.Listed(e.Target):
-			m.Add(Memory{Signed: []string{e.Target}, Opened: []string{e.Target}})
+// inWorktree reports whether a file is in another working tree of the project's repository.
+// Names that start with a dot don't count, since the agent's and this gate's settings have them.
+func inWorktree(file, root string) bool {
+	if !shell.Known(file) || !path.IsAbs(file) {
+		return false
+	}
+	top := filepath.ToSlash(git.Root(path.Dir(file)))
+	if strings.Contains(strings.TrimPrefix(file, top), "/.") {
+		return false
+	}
+	if info, err := os.Lstat(top + "/.git"); err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	link, _ := textfile.ReadBytes(top+"/.git", 4096) // one that can't be read names no repository
+	return strings.HasPrefix(string(link), "gitdir: "+root+"/.git/worktrees/")
+}
+
+// losses reports, for each effect, whether it loses work in the project that can't be restored.
+func losses(effects []effect.Effect, b *boundary.Boundary) []bool {
+	lost := make([]bool, len(effects))
+	var risky []effect.Effect
+	var at []int
+	for i, e := range effects {
+		if e.Kind == effect.Discard || e.Kind == effect.Delete && b.Inside(e.Target) {
+			risky, at = append(risky, e), append(at, i)
 		}
 	}
-	for _, e := range effects {
-		if secret != "" && e.Kind == effect.Write && e.Scope != effect.Touch {
-			m.Add(Memory{Copies: map[string]string{e.Target: secret}})
-		}
+	if len(risky) == 0 {
+		return lost
 	}
-	return m
+	found, _ := record.LosesEach(risky, b.Root) // a loss that isn't known is not empty
+	for n, i := range at {
+		// The stash may be empty now, and filled by the same call.
+		lost[i] = !found[n].Empty() || risky[n].Scope == effect.Stash || !shell.Known(risky[n].Target)
+	}
+	return lost
 }

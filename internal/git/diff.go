@@ -63,7 +63,8 @@ func (visit Visit) read(from io.Reader) error {
 		if len(line) > 0 && path != "" {
 			visit(path, line)
 		}
-		switch whole = err == nil; {
+		whole = err == nil
+		switch {
 		case errors.Is(err, io.EOF):
 			return nil
 		case err != nil && !errors.Is(err, bufio.ErrBufferFull):

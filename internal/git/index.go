@@ -39,7 +39,8 @@ type indexed struct {
 func NewGlance(top string) *Glance {
 	store := top + "/.git"
 	if link, err := textfile.ReadBytes(store, 1<<12); err == nil { // a linked working tree, or a submodule
-		if store = strings.TrimSpace(strings.TrimPrefix(string(link), "gitdir:")); !filepath.IsAbs(store) {
+		store = strings.TrimSpace(strings.TrimPrefix(string(link), "gitdir:"))
+		if !filepath.IsAbs(store) {
 			store = filepath.Join(top, store)
 		}
 	}
@@ -93,7 +94,8 @@ func (g *Glance) Ignored(path string) (entries []Entry, sure bool) {
 		return nil, false
 	}
 	err := filepath.WalkDir(path, func(file string, entry fs.DirEntry, err error) error {
-		if g.files++; err != nil || g.files > maxGlancedFiles || entry.Name() == ".git" {
+		g.files++
+		if err != nil || g.files > maxGlancedFiles || entry.Name() == ".git" {
 			return fs.ErrInvalid
 		}
 		name := filepath.ToSlash(file[len(g.top)+1:])
@@ -104,7 +106,8 @@ func (g *Glance) Ignored(path string) (entries []Entry, sure bool) {
 				return fs.ErrInvalid
 			}
 		case !below && g.ignored(name, entry.IsDir()):
-			if entries = append(entries, Entry{name, '!', '!'}); entry.IsDir() {
+			entries = append(entries, Entry{name, '!', '!'})
+			if entry.IsDir() {
 				return fs.SkipDir
 			}
 		case !entry.IsDir():

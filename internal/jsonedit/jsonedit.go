@@ -117,7 +117,8 @@ func (f *File) Append(value any, path ...string) {
 func (f *File) Replace(change func(item string) []string, path ...string) {
 	at := &f.root
 	for _, key := range path {
-		if at = member(at, key); at == nil {
+		at = member(at, key)
+		if at == nil {
 			return
 		}
 	}
@@ -143,7 +144,8 @@ func (f *File) Replace(change func(item string) []string, path ...string) {
 			items = append(items, item)
 		}
 	}
-	if array.Elements = items; len(items) == 0 {
+	array.Elements = items
+	if len(items) == 0 {
 		array.AfterExtra = nil
 		return
 	}
@@ -187,7 +189,8 @@ func (f *File) reach(path []string, fresh hujson.ValueTrimmed) *hujson.Value {
 				m.Value.Value = fresh
 			}
 			if n := len(object.Members); n > 0 {
-				if m.Name.BeforeExtra = separator(object.Members[n-1].Name.BeforeExtra, n); object.Members[n-1].Value.AfterExtra != nil {
+				m.Name.BeforeExtra = separator(object.Members[n-1].Name.BeforeExtra, n)
+				if object.Members[n-1].Value.AfterExtra != nil {
 					m.Value.AfterExtra = hujson.Extra{}
 				}
 			} else {

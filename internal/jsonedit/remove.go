@@ -48,7 +48,8 @@ func remove(at *hujson.Value, keep Vacancy, path []string, depth int) bool {
 			i++
 		}
 		comma := v.Members[len(v.Members)-1].Value.AfterExtra != nil
-		if v.Members = slices.Delete(v.Members, i, i+1); len(v.Members) > 0 {
+		v.Members = slices.Delete(v.Members, i, i+1)
+		if len(v.Members) > 0 {
 			v.Members[0].Name.BeforeExtra = first
 			end(&v.Members[len(v.Members)-1].Value, &v.AfterExtra, comma)
 		}
@@ -58,7 +59,8 @@ func remove(at *hujson.Value, keep Vacancy, path []string, depth int) bool {
 			return false
 		}
 		first, comma := v.Elements[0].BeforeExtra, v.Elements[len(v.Elements)-1].AfterExtra != nil
-		if v.Elements = slices.Delete(v.Elements, i, i+1); len(v.Elements) > 0 {
+		v.Elements = slices.Delete(v.Elements, i, i+1)
+		if len(v.Elements) > 0 {
 			v.Elements[0].BeforeExtra = first
 			end(&v.Elements[len(v.Elements)-1], &v.AfterExtra, comma)
 		}

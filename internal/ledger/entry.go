@@ -58,9 +58,10 @@ const (
 )
 
 // Outcomes lists them all.
-const Outcomes = Passed + " " + Watched + " " + Approved + " " + Cleared + " " + Refused + " " + Repeated + " " + Flooded + " " +
-	Forbidden + " " + Unanswered + " " + Voided + " " + Failed + " " + Deferred + " " + Stopped + " " +
-	Started + " " + Ended + " " + Halted + " " + Resumed + " " + Caught + " " + Missed
+var Outcomes = []Outcome{
+	Passed, Watched, Approved, Cleared, Refused, Repeated, Flooded, Forbidden, Unanswered, Voided, Failed, Deferred, Stopped,
+	Started, Ended, Halted, Resumed, Caught, Missed,
+}
 
 // Event reports whether an entry with this outcome is about a run, and not about a call.
 func (o Outcome) Event() bool { return o == Started || o == Ended || o == Halted || o == Resumed }

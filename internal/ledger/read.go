@@ -64,7 +64,8 @@ func (r *Reader) lines(yield func([]byte) bool) error {
 			return unreadable(err)
 		}
 		r.offset += int64(length)
-		if r.line++; !yield(line) {
+		r.line++
+		if !yield(line) {
 			return nil
 		}
 	}

@@ -36,7 +36,8 @@ func (l Ledger) Search(q Query) *Search { return &Search{query: q, reader: l.Rea
 // It returns how many of the lines that it looked at aren't entries.
 func (s *Search) Read(yield func(e Entry, line []byte)) (damaged int, err error) {
 	if !s.started {
-		if s.reader.offset, err = s.query.start(s.reader.path); unreadable(err) != nil {
+		s.reader.offset, err = s.query.start(s.reader.path)
+		if unreadable(err) != nil {
 			return 0, unreadable(err)
 		}
 		s.started = true
@@ -119,7 +120,8 @@ func (q Query) start(path string) (int64, error) {
 				break // the line may start before this window
 			}
 			line := text[i:]
-			if text = text[:i]; !q.Since.IsZero() {
+			text = text[:i]
+			if !q.Since.IsZero() {
 				if t := stamp(line); !t.IsZero() && t.Before(q.Since) {
 					return from + int64(i), nil
 				}
@@ -128,7 +130,8 @@ func (q Query) start(path string) (int64, error) {
 				continue
 			}
 			if _, picked, _ := q.pick(line); picked {
-				if found++; found == q.Last {
+				found++
+				if found == q.Last {
 					return from + int64(i), nil
 				}
 			}

@@ -56,13 +56,15 @@ func (l Ledger) VerifyEnd(n int64) (chain Chain, _ error) {
 		case e.headless:
 			damage = Damage{r.line, "ledger.head was lost before it, so entries may have been removed here"}
 		default:
-			if chain.Entries, last = e.seq, append(last[:0], e.hash...); e.torn {
+			chain.Entries, last = e.seq, append(last[:0], e.hash...)
+			if e.torn {
 				chain.Torn++
 			}
 		}
 		return damage == nil
 	})
-	switch chain.Head = string(last); {
+	chain.Head = string(last)
+	switch {
 	case damage != nil || err != nil:
 		return chain, cmp.Or(damage, err)
 	case !found && size > 0:

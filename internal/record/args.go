@@ -7,9 +7,6 @@ import (
 	"countersign/internal/effect"
 )
 
-// gitValues are git's own options that take a value.
-const gitValues = "-C -c --git-dir --work-tree --namespace"
-
 // words returns the arguments of the command that causes e.
 func words(e effect.Effect) []string {
 	if e.Command == nil || len(e.Command.Args) == 0 {

@@ -91,12 +91,14 @@ func (c *changes) visit(path string, line []byte) {
 			}
 		}
 	}
-	if c.cut = c.cut || len(c.patch)+len(line) > maxDiff; c.cut {
+	c.cut = c.cut || len(c.patch)+len(line) > maxDiff
+	if c.cut {
 		return
 	}
 	if (content || starts("@@")) && file.secret {
 		const withheld = "[redacted: secret file]\n"
-		if c.b.redacted("secret file"); bytes.HasSuffix(c.patch, []byte(withheld)) {
+		c.b.redacted("secret file")
+		if bytes.HasSuffix(c.patch, []byte(withheld)) {
 			return
 		}
 		line = []byte(withheld)

@@ -42,7 +42,8 @@ func parseDatabase(v value) (d database) {
 		address, more, _ := strings.Cut(address[strings.LastIndexByte(address, '@')+1:], ";")
 		address, name, _ := strings.Cut(address, "/")
 		address = strings.TrimSuffix(strings.TrimPrefix(address, "tcp("), ")")
-		if d.host, d.name = from(boundary.Host(address)), from(name); strings.Contains(address, ",") {
+		d.host, d.name = from(boundary.Host(address)), from(name)
+		if strings.Contains(address, ",") {
 			d.host = from(address)
 		} else if colon := strings.LastIndexByte(address, ':'); colon > strings.LastIndexByte(address, ']') {
 			d.port = from(address[colon+1:])
@@ -56,7 +57,8 @@ func parseDatabase(v value) (d database) {
 		if unescaped, err := url.PathUnescape(text); err == nil {
 			text = unescaped
 		}
-		switch text = strings.Trim(text, `'"`); {
+		text = strings.Trim(text, `'"`)
+		switch {
 		case !ok:
 		case among(strings.ToLower(key), "host server source"):
 			d.host = from(strings.TrimPrefix(text, "tcp:"))
@@ -178,7 +180,8 @@ func (s settings) client() (d database, ok bool) {
 			if !shell.Known(address.text) {
 				return s.unresolved(), true
 			}
-			if d.name = address; strings.ContainsAny(address.text, "/:") {
+			d.name = address
+			if strings.ContainsAny(address.text, "/:") {
 				d = parseDatabase(plain("mongodb://" + address.text))
 			}
 		}

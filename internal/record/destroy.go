@@ -12,85 +12,110 @@ import (
 	"countersign/internal/shell"
 )
 
+// doomed is one thing that a command deletes or throws away.
+type doomed struct {
+	name, text string // as a fact
+	loses      bool
+}
+
 // destroy describes all that one command deletes or throws away.
 func (b *builder) destroy(effects []effect.Effect) {
-	type target struct {
-		name, text string
-		loses      bool
-	}
-	var targets []target
-	var all Loss
 	for i, e := range effects {
 		if e.Kind == effect.Irreversible {
 			effects[i].Kind, effects[i].Scope = effect.Delete, ""
 		}
 	}
+	targets, all := b.gatherLoss(effects)
+	s := b.section("%s", lossTitle(effects[0].Kind, all))
+	b.listDoomed(s, targets)
+	var files []string
+	for _, file := range all.Files {
+		b.bindFile(file)
+		files = append(files, b.near(file))
+	}
+	b.r.Files += len(files)
+	b.bind(all.Commits...)
+	s.askFiles("files lost", files)
+	s.list(files)
+	s.list(abbreviate(all.Commits))
+}
+
+// gatherLoss returns the effects' targets, those that lose work first, and all that they lose together.
+func (b *builder) gatherLoss(effects []effect.Effect) (targets []doomed, all Loss) {
 	losses, err := LosesEach(effects, b.Boundary.Root)
 	if err != nil {
 		b.unknown("What would be lost: %v", err)
 	}
-	complete, seen := true, map[target]bool{}
+	seen := map[doomed]bool{}
 	for i, e := range effects {
-		t := target{name: "path", text: e.Target}
-		switch e.Scope {
-		case effect.Branch:
-			t.name = "branch"
-		case effect.Stash:
-			t.name, t.text = "stash entry", cmp.Or(e.Target, "all")
-		case effect.Local:
-			t.name, t.text = "local state", cmp.Or(e.Target, e.Program)
-		default:
-			if t.text = resolveParent(absolute(workDir(e, b.Call.Dir), e.Target)); e.Kind == effect.Discard {
-				t.name = string(e.Scope) + " under"
-			}
-		}
+		t, loss := b.doomedBy(e), losses[i]
 		if seen[t] {
 			continue
 		}
 		seen[t] = true
-		loss := losses[i]
-		if loss.Partial && complete && err == nil {
+		if loss.Partial && !all.Partial && err == nil {
 			b.unknown("All that is under %s: it was too much to look through, or can't be read.", t.text)
 		}
 		if loss.Other != "" {
 			b.unknown("What is in %s, which git has no copy of.", loss.Other)
 		}
-		complete = complete && !loss.Partial && loss.Other == ""
 		t.loses = !loss.Empty()
 		targets = append(targets, t)
-		all.Files, all.commits = append(all.Files, loss.Files...), append(all.commits, loss.commits...)
+		all.Partial = all.Partial || loss.Partial || loss.Other != ""
+		all.Files, all.Commits = append(all.Files, loss.Files...), append(all.Commits, loss.Commits...)
 	}
-	all.commits = append(all.commits, b.resetDrops(effects[0])...)
+	all.Commits = append(all.Commits, b.resetDrops(effects[0])...)
 	slices.Sort(all.Files)
 	all.Files = slices.Compact(all.Files)
+	slices.SortStableFunc(targets, func(x, y doomed) int { return rank(y.loses) - rank(x.loses) })
+	return targets, all
+}
 
-	verb := "Delete"
-	if effects[0].Kind == effect.Discard {
-		verb = "Discard"
+func (b *builder) doomedBy(e effect.Effect) doomed {
+	switch e.Scope {
+	case effect.Branch:
+		return doomed{name: "branch", text: e.Target}
+	case effect.Stash:
+		return doomed{name: "stash entry", text: cmp.Or(e.Target, "all")}
+	case effect.Local:
+		return doomed{name: "local state", text: cmp.Or(e.Target, e.Program)}
+	}
+	path := resolveParent(absolute(workDir(e, b.Call.Dir), e.Target))
+	if e.Kind == effect.Discard {
+		return doomed{name: string(e.Scope) + " under", text: path}
+	}
+	return doomed{name: "path", text: path}
+}
+
+func lossTitle(kind effect.Kind, all Loss) string {
+	verb := "Delete "
+	if kind == effect.Discard {
+		verb = "Discard "
 	}
 	var lost []string
 	if len(all.Files) > 0 {
 		lost = append(lost, count(len(all.Files), "file")+" with no copy in git")
 	}
-	if len(all.commits) > 0 {
-		lost = append(lost, count(len(all.commits), "commit")+" that nothing else holds")
+	if len(all.Commits) > 0 {
+		lost = append(lost, count(len(all.Commits), "commit")+" that nothing else holds")
 	}
-	var s section
 	switch {
-	case len(lost) > 0 && complete:
-		s = b.section("%s %s", verb, strings.Join(lost, ", and "))
-	case len(lost) > 0:
-		s = b.section("%s at least %s", verb, strings.Join(lost, ", and "))
-	case complete:
-		s = b.section("%s only what git or a rebuild can restore", verb)
-	default:
-		s = b.section("%s what may have no copy", verb)
+	case len(lost) == 0 && all.Partial:
+		return verb + "what may have no copy"
+	case len(lost) == 0:
+		return verb + "only what git or a rebuild can restore"
+	case all.Partial:
+		verb += "at least "
 	}
+	return verb + strings.Join(lost, ", and ")
+}
 
-	slices.SortStableFunc(targets, func(x, y target) int { return rank(y.loses) - rank(x.loses) })
+// listDoomed adds each target as a fact, and offers to ask for it.
+func (b *builder) listDoomed(s section, targets []doomed) {
 	// Of many paths in one folder, as a wildcard gives, the likely mistake is the folder.
-	if folder := filepath.Dir(targets[0].text); len(targets) >= fewFiles && folder != b.Boundary.Root &&
-		!slices.ContainsFunc(targets, func(t target) bool { return t.name != "path" || filepath.Dir(t.text) != folder }) {
+	folder := filepath.Dir(targets[0].text)
+	scattered := slices.ContainsFunc(targets, func(t doomed) bool { return t.name != "path" || filepath.Dir(t.text) != folder })
+	if len(targets) >= fewFiles && folder != b.Boundary.Root && !scattered {
 		b.ask("the name of the folder that it deletes from", s.fact("folder", plain(folder)), filepath.Base(folder), b.near(folder), folder)
 	}
 	for i, t := range targets {
@@ -119,16 +144,6 @@ func (b *builder) destroy(effects []effect.Effect) {
 	if more := len(targets) - maxItems; more > 0 {
 		s.fact("and", plain(count(more, "more path")))
 	}
-	var files []string
-	for _, file := range all.Files {
-		b.bindFile(file)
-		files = append(files, b.near(file))
-	}
-	b.r.Files += len(files)
-	b.bind(all.commits...)
-	s.askFiles("files lost", files)
-	s.list(files)
-	s.list(abbreviate(all.commits))
 }
 
 // resetDrops returns the commits that git reset takes off the current branch, and that no other ref holds.

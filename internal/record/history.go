@@ -14,7 +14,7 @@ import (
 
 func (s *search) count(repo git.Repo, revisions ...string) error {
 	commits, err := listCommits(repo, revisions...)
-	s.commits = append(s.commits, commits...)
+	s.Commits = append(s.Commits, commits...)
 	return err
 }
 
@@ -37,7 +37,8 @@ func (s *search) branch(repo git.Repo, name string, together []string) error {
 	// Deleted together, two branches at one commit would each seem to be held by the other.
 	args := []string{ref, "--not", "--exclude=" + ref}
 	for _, other := range together {
-		if other = "refs/heads/" + other; together[0] == "branch" && !strings.ContainsAny(other, "*?[") {
+		other = "refs/heads/" + other
+		if together[0] == "branch" && !strings.ContainsAny(other, "*?[") {
 			args = append(args, "--exclude="+other)
 		}
 	}
@@ -70,7 +71,7 @@ func (s *search) stash(repo git.Repo, entry string) error {
 	if err := s.count(repo, revisions...); err != nil {
 		return err
 	}
-	for _, commit := range s.commits[:min(len(s.commits), maxItems)] {
+	for _, commit := range s.Commits[:min(len(s.Commits), maxItems)] {
 		id, _, _ := strings.Cut(commit, " ")
 		edited, err := repo.Run("diff-tree", "-r", "-z", "--name-only", "--no-renames", id+"^", id)
 		if err != nil {

@@ -30,15 +30,15 @@ const (
 // Loss is what neither git nor a rebuild could bring back.
 type Loss struct {
 	Files   []string // absolute paths, in order
-	Commits int      // commits that nothing else holds, or stash entries
+	Commits []string // the id and subject of each commit that nothing else holds, or stash entry
 	Other   string   // state outside git, such as a container's volumes
 	Partial bool     // there was too much to look through, so there may be more
-
-	commits []string // the id and subject of each of Commits
 }
 
 // Empty reports whether nothing would be lost.
-func (l Loss) Empty() bool { return len(l.Files) == 0 && l.Commits == 0 && l.Other == "" && !l.Partial }
+func (l Loss) Empty() bool {
+	return len(l.Files) == 0 && len(l.Commits) == 0 && l.Other == "" && !l.Partial
+}
 
 // LosesEach returns what each Delete or Discard would destroy in the project at root. A target may be a
 // pattern. It asks git for a repository's status at most a few times, however many effects there are.
@@ -57,7 +57,7 @@ func LosesEach(effects []effect.Effect, root string) ([]Loss, error) {
 			failure = cmp.Or(failure, err)
 		}
 		slices.Sort(s.Files)
-		s.Files, s.Commits = slices.Compact(s.Files), len(s.commits)
+		s.Files = slices.Compact(s.Files)
 		losses[i] = s.Loss
 	}
 	return losses, failure
@@ -297,7 +297,8 @@ func (s *search) walk(start string, ignored bool) {
 	began := time.Now()
 	defer func() { s.searched += time.Since(began) }()
 	_ = filepath.WalkDir(start, func(path string, entry fs.DirEntry, err error) error { // errors end up in Partial
-		if s.entries++; s.entries > maxEntries || s.searched+time.Since(began) > maxSearch {
+		s.entries++
+		if s.entries > maxEntries || s.searched+time.Since(began) > maxSearch {
 			s.Partial = true
 			return fs.SkipAll
 		}

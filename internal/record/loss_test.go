@@ -31,8 +31,8 @@ func (p project) loses(command string) string {
 		for _, file := range loss.Files {
 			lost = append(lost, strings.TrimPrefix(file, p.Root+"/"))
 		}
-		if loss.Commits > 0 {
-			lost = append(lost, count(loss.Commits, "commit"))
+		if len(loss.Commits) > 0 {
+			lost = append(lost, count(len(loss.Commits), "commit"))
 		}
 		if loss.Partial {
 			lost = append(lost, "more")

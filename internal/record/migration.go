@@ -168,7 +168,8 @@ func (s settings) django() (d database) {
 		after(s.read(s.find("manage.py")), `DJANGO_SETTINGS_MODULE",`, `DJANGO_SETTINGS_MODULE',`))
 	path := s.find(strings.ReplaceAll(module, ".", "/") + ".py")
 	_, code, ok := strings.Cut(s.read(path), "DATABASES")
-	if code, _, _ = strings.Cut(code, "}"); !ok {
+	code, _, _ = strings.Cut(code, "}")
+	if !ok {
 		return d
 	}
 	from := s.b.near(path)

@@ -87,7 +87,7 @@ func (p project) build(in Input) (*Record, string) {
 	if err := r.Render(&out); err != nil {
 		p.Fatal(err)
 	}
-	text, summary := out.String(), strings.Join(r.Summary(), "\n")
+	text, summary := out.String(), strings.Join(r.Brief, "\n")
 	if len(r.Questions) == 0 || strings.Count(summary, "\n") != 2 {
 		p.Fatalf("questions %v, summary %q", r.Questions, summary)
 	}

@@ -37,7 +37,8 @@ func (s settings) release() (name, version, registry value) {
 	if len(rest) > 1 {
 		last = rest[len(rest)-1]
 	}
-	if name, version = s.archive(rest); name.text != "" {
+	name, version = s.archive(rest)
+	if name.text != "" {
 		return name, version, s.option("--registry --repository --repository-url -r --host --source")
 	}
 	switch program(s.e) {

@@ -55,7 +55,7 @@ type Record struct {
 	Files        int      `json:"files"`              // changed, sent or lost
 	Lines        int      `json:"lines"`              // added and removed
 	Diff         string   `json:"diff,omitempty"`     // ends with a note if it was cut short
-	Brief        []string `json:"summary"`
+	Brief        []string `json:"summary"`            // three lines for a small form, which hold every answer
 	Sum          string   `json:"digest"`
 	// Updates are the call's pushes to branches, where both commits are known before it runs.
 	Updates []approval.Update `json:"updates,omitempty"`
@@ -91,9 +91,6 @@ type Host struct {
 // Building the record again gives the same digest unless one of those has changed. It covers no
 // clock, no count of requests, no listed host, and of what the run has read only its secrets.
 func (r *Record) Digest() string { return r.Sum }
-
-// Summary returns at most three lines for a small form. They hold the answer to every question.
-func (r *Record) Summary() []string { return r.Brief }
 
 // OffList returns the off-list hosts that the run has contacted, worst first.
 func (r *Record) OffList() (names []string) {

@@ -115,7 +115,7 @@ func TestHostileTextStaysText(t *testing.T) {
 	if err := back.Render(&again); err != nil || again.String() != text || back.Digest() != r.Digest() {
 		t.Errorf("stored and read back:\n%s\nwas:\n%s", &again, text)
 	}
-	if strings.ContainsAny(text+r.Diff+fmt.Sprint(r.Summary()), "\x1b\u202e") || strings.Contains(text, "\nWarnings") {
+	if strings.ContainsAny(text+r.Diff+fmt.Sprint(r.Brief), "\x1b\u202e") || strings.Contains(text, "\nWarnings") {
 		t.Errorf("%q", text)
 	}
 }

@@ -88,7 +88,8 @@ func (r *Record) readLines() (lines []string) {
 		case effect.ReadUntrusted:
 			what = "untrusted content"
 		}
-		if what += ", " + step.Target; step.Call != "" {
+		what += ", " + step.Target
+		if step.Call != "" {
 			what += "  (" + step.Call + ")"
 		}
 		lines = append(lines, what)

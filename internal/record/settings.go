@@ -183,7 +183,8 @@ func (d document) get(keys ...string) value {
 func after(code string, marks ...string) string {
 	for _, mark := range marks {
 		for rest, found := code, true; found; {
-			if _, rest, found = strings.Cut(rest, mark); found {
+			_, rest, found = strings.Cut(rest, mark)
+			if found {
 				if text := strings.TrimLeft(rest, " \t:=([>"); strings.HasPrefix(text, `"`) || strings.HasPrefix(text, "'") {
 					quoted, _, _ := strings.Cut(text[1:], text[:1])
 					return quoted

@@ -15,54 +15,6 @@ import (
 	"countersign/internal/shell"
 )
 
-// gitCall is one git command of the call.
-type gitCall struct {
-	dir, verb string
-	flags     string // each option, with spaces between them, and short ones apart
-	operands  []string
-}
-
-func (g gitCall) has(names string) bool {
-	return slices.ContainsFunc(strings.Fields(g.flags), func(flag string) bool { return among(flag, names) })
-}
-
-// parseGit reads the arguments of git add, rm, mv, reset or commit.
-func parseGit(cmd *shell.Command) (g gitCall, ok bool) {
-	if cmd == nil || len(cmd.Args) == 0 || filepath.Base(cmd.Args[0]) != "git" {
-		return g, false
-	}
-	args := cmd.Args[1:]
-	for len(args) > 0 && strings.HasPrefix(args[0], "-") {
-		args = args[min(len(args), 1+rank(among(args[0], gitValues))):]
-	}
-	if len(args) == 0 {
-		return g, false
-	}
-	g = gitCall{dir: resolve(cmd.Dir), verb: args[0]}
-	for i := 1; i < len(args); i++ {
-		switch arg := args[i]; {
-		case arg == "--":
-			g.flags, g.operands = g.flags+" --", append(g.operands, args[i+1:]...)
-			return g, true
-		case strings.HasPrefix(arg, "--"):
-			name, _, _ := strings.Cut(arg, "=")
-			g.flags += " " + name
-			i += rank(among(arg, "--message --file --author --date --reuse-message --reedit-message --fixup --squash --template --cleanup --trailer --pathspec-from-file --chmod"))
-		case strings.HasPrefix(arg, "-"):
-			for j := 1; j < len(arg); j++ {
-				g.flags += " -" + arg[j:j+1]
-				if g.verb == "commit" && among(arg[j:j+1], "m F C c t S u") { // the rest is its value
-					i += rank(j == len(arg)-1 && arg[j] != 'S' && arg[j] != 'u')
-					break
-				}
-			}
-		default:
-			g.operands = append(g.operands, arg)
-		}
-	}
-	return g, true
-}
-
 // staging works out what a commit takes, without touching the index.
 type staging struct {
 	b        *builder
@@ -153,7 +105,8 @@ func (s *staging) replay(g gitCall) (bool, error) {
 		return true, err
 	case g.verb == "mv" && len(g.operands) > 1:
 		return true, s.move(g)
-	case g.verb == "reset" && !g.has("--soft --hard --merge --keep -p --patch"), g.verb == "restore" && g.has("-S --staged") && !g.has("-s --source -W --worktree -p --patch"):
+	case g.verb == "reset" && !g.has("--soft --hard --merge --keep -p --patch"),
+		g.verb == "restore" && g.has("-S --staged") && !g.has("-s --source -W --worktree -p --patch"):
 		pathspecs := slices.DeleteFunc(g.operands, func(operand string) bool { return operand == "HEAD" })
 		if len(pathspecs) > 0 && !exists(absolute(g.dir, pathspecs[0])) && (git.Repo{Dir: g.dir}).Commit(pathspecs[0]) != "" {
 			return false, nil
@@ -167,18 +120,6 @@ func (s *staging) replay(g gitCall) (bool, error) {
 	}
 	_, creates := g.switches()
 	return creates && len(g.operands) == 1 || among(g.verb, readsOnly), nil
-}
-
-// readsOnly are the git commands that change neither the index, the working tree nor the current branch.
-const readsOnly = "status diff log show branch rev-parse config remote ls-files tag push fetch"
-
-// switches returns the branch that the command changes to, and whether it creates it.
-func (g gitCall) switches() (branch string, creates bool) {
-	creates = g.has("-b -B -c -C --create")
-	if !among(g.verb, "checkout switch") || len(g.operands) == 0 || !creates && (g.has("--") || g.verb == "checkout" && exists(absolute(g.dir, g.operands[0]))) {
-		return "", false
-	}
-	return g.operands[0], creates
 }
 
 func (s *staging) tracked(dir string, pathspecs []string) ([]string, error) {
@@ -277,7 +218,8 @@ func (b *builder) commitChanges(e effect.Effect, g gitCall, top string) (*change
 	b.bind(base)
 	current := base
 	if g.has("--amend") {
-		if base = repo.Commit("HEAD^"); base == "" {
+		base = repo.Commit("HEAD^")
+		if base == "" {
 			if base, err = repo.EmptyTree(); err != nil {
 				return nil, err
 			}

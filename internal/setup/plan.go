@@ -97,7 +97,8 @@ func plan(all []*edit) (steps []Step, _ error) {
 
 func (e *edit) prepare() (err error) {
 	e.old, err = textfile.ReadBytes(e.Path, maxWiredFile)
-	if e.exists = err == nil; !e.exists && !agent.Absent(err) {
+	e.exists = err == nil
+	if !e.exists && !agent.Absent(err) {
 		return fmt.Errorf("%w; mend or remove it", err)
 	}
 	if _, err := os.Lstat(e.Path); err == nil && !e.exists && !e.remove {
@@ -113,14 +114,16 @@ func (e *edit) prepare() (err error) {
 		return err
 	}
 	if e.remove {
-		if e.text = bare; e.Blank != nil && !bytes.Equal(bare, e.old) && (blank(bare) == "" || blank(bare) == "{}") {
+		e.text = bare
+		if e.Blank != nil && !bytes.Equal(bare, e.old) && (blank(bare) == "" || blank(bare) == "{}") {
 			e.text = []byte(*e.Blank)
 		}
 		return nil
 	}
 	if bytes.Equal(bare, e.old) { // it holds no wiring, so any receipt is stale
 		_, err := os.Stat(filepath.Dir(e.Path))
-		if e.receipt = (receipt{MadeFile: !e.exists, MadeFolder: err != nil}); blank(e.old) == "" {
+		e.receipt = (receipt{MadeFile: !e.exists, MadeFolder: err != nil})
+		if blank(e.old) == "" {
 			e.Blank = new(string(e.old))
 		}
 	}

@@ -34,7 +34,8 @@ func Lasting(self string) (path string, ready bool) {
 func fleeting(file string) bool {
 	home, dir := boundary.RealPath(config.Home()), filepath.Dir(file)
 	for _, temp := range []string{os.TempDir(), "/tmp", "/run/user"} {
-		if temp = boundary.RealPath(temp); glob.Under(temp, dir) && !glob.Under(temp, home) {
+		temp = boundary.RealPath(temp)
+		if glob.Under(temp, dir) && !glob.Under(temp, home) {
 			return true
 		}
 	}

@@ -114,7 +114,8 @@ func (t *Tally) Summary() Summary {
 	for _, h := range t.held {
 		date := h.time.Local().Format(time.DateOnly)
 		day := days[date]
-		switch day.Date = date; h.outcome {
+		day.Date = date
+		switch h.outcome {
 		case ledger.Approved:
 			s.Approved, day.Approved, took = s.Approved+1, day.Approved+1, append(took, h.tookMS)
 		case ledger.Refused:
@@ -122,7 +123,8 @@ func (t *Tally) Summary() Summary {
 		default:
 			s.Unanswered, day.Unanswered = s.Unanswered+1, day.Unanswered+1
 		}
-		if days[date] = day; h.alone {
+		days[date] = day
+		if h.alone {
 			s.Alone++
 		}
 	}
