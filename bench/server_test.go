@@ -117,7 +117,8 @@ func timed(name string, work func(*machine) time.Duration) trial {
 
 // endpoint times one call. Prepare isn't timed, and returns the path and the body, which is nil for a GET.
 func endpoint(name string, as team.Client, prepare func() (string, any)) trial {
-	return timed(name, func(m *machine) time.Duration {
+	var call func(*machine) time.Duration
+	call = func(m *machine) time.Duration {
 		path, body := prepare()
 		request := must(http.NewRequest(http.MethodGet, as.Server+path, nil))
 		if body != nil {
@@ -128,11 +129,17 @@ func endpoint(name string, as team.Client, prepare func() (string, any)) trial {
 		response, err := http.DefaultClient.Do(request)
 		m.must(err)
 		defer response.Body.Close()
-		if said := must(io.ReadAll(response.Body)); response.StatusCode != http.StatusOK {
+		said := must(io.ReadAll(response.Body))
+		if response.Header.Get("Retry-After") != "" { // the server limits the rate of calls
+			time.Sleep(time.Second)
+			return call(m)
+		}
+		if response.StatusCode != http.StatusOK {
 			m.Fatalf("%s answers %d: %s", path, response.StatusCode, said)
 		}
 		return time.Since(start)
-	})
+	}
+	return timed(name, call)
 }
 
 // startUp lasts until another server on the same store says that it is serving.

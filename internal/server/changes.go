@@ -83,7 +83,7 @@ func (s *Server) follow(ctx context.Context, seen int64) {
 		var err error
 		if seen, err = s.wakeSince(ctx, seen); err != nil && ctx.Err() == nil {
 			s.config.Log.Error("can't follow the database", "error", err)
-			pause(ctx, time.Second)
+			team.Pause(ctx, time.Second)
 		}
 	}
 }
@@ -124,12 +124,5 @@ func (s *Server) await(ctx context.Context, t topic, look func() (bool, error)) 
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
 	}
 }

@@ -2,5 +2,11 @@ package server
 
 import "net/http"
 
-// Handler lets a test call the server with no connection.
-func (s *Server) Handler() http.Handler { return s.routes() }
+// Handler lets a test call the server with no connection, one call at a time, and at any rate.
+func (s *Server) Handler() http.Handler {
+	routes := s.routes()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		s.throttle = throttle{}
+		routes.ServeHTTP(w, r)
+	})
+}

@@ -4,9 +4,11 @@ package server_test
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -87,5 +89,32 @@ func TestEndlessAnswer(t *testing.T) {
 	defer endless.Close()
 	if _, err := team.Call[struct{}](t.Context(), team.Client{Server: endless.URL}, "/", nil); !strings.Contains(fmt.Sprint(err), "over 64 MB") {
 		t.Error(err)
+	}
+}
+
+// testFlood has a stranger use up the allowance of the address that the team calls from too.
+func testFlood(s *site) {
+	for status := 0; status != http.StatusTooManyRequests; {
+		status, _ = s.fetch(http.MethodGet, "/static/icon.svg", "")
+	}
+	for range 200 {
+		s.wantPage("/static/icon.svg")
+	}
+	must(0, s.dev.SignIn(s.Context())) // as a stranger would, so it may have to try again
+}
+
+func TestClientWaitsItsTurn(t *testing.T) {
+	var calls atomic.Int32
+	busy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if calls.Add(1) == 1 {
+			w.Header().Set("Retry-After", "1")
+			w.WriteHeader(http.StatusTooManyRequests)
+			return
+		}
+		_, _ = io.Copy(w, r.Body)
+	}))
+	defer busy.Close()
+	if got, err := team.Call[string](t.Context(), team.Client{Server: busy.URL}, "/", "echo"); got != "echo" || calls.Load() != 2 {
+		t.Error(got, err, calls.Load())
 	}
 }

@@ -207,9 +207,9 @@ func (s *Server) signIn(c *call, in team.SignIn) (out team.Token, _ error) {
 
 func (s *Server) signOut(c *call, _ none) (none, error) {
 	http.SetCookie(c.w, s.cookie(""))
-	token, err := s.store.Token(c.ctx, s.secret(c))
+	token, err := s.store.Token(c.ctx, c.secret)
 	if err == nil && token.Kind == store.Session {
-		err = s.store.Write(c.ctx, func(tx store.Tx) error { return tx.Spend(c.ctx, s.secret(c)) })
+		err = s.store.Write(c.ctx, func(tx store.Tx) error { return tx.Spend(c.ctx, c.secret) })
 	} else if errors.Is(err, store.ErrNotFound) {
 		err = nil
 	}

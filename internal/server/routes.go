@@ -139,8 +139,14 @@ func (s *Server) handler(handle func(*call) error, kinds []store.Kind) http.Hand
 	sameSite := http.NewCrossOriginProtection()
 	_ = sameSite.AddTrustedOrigin(s.URL()) // for a proxy that rewrites Host; the URL was checked
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		c, began := &call{Request: r, ctx: r.Context(), w: w}, time.Now()
+		c, began := &call{Request: r, ctx: r.Context(), w: w, secret: s.secret(r)}, time.Now()
 		s.protect(w.Header())
+		if !s.throttle.allow(s.address(r), c.secret) { // with no page and no line in the log, so a flood costs little
+			w.Header().Set("Retry-After", "1")
+			c.reply(http.StatusTooManyRequests, team.Problem{Message: "too many calls; wait a second, and try again"})
+			s.metrics.count(r.Pattern, http.StatusTooManyRequests)
+			return
+		}
 		var err error
 		switch {
 		case sameSite.Check(r) != nil:
@@ -176,7 +182,7 @@ func (s *Server) protect(h http.Header) {
 // admit finds out who is calling. A token counts only while its key is on the roster.
 func (s *Server) admit(c *call, kinds []store.Kind) error {
 	stranger := refuse(http.StatusUnauthorized, "sign in, or send a token")
-	if c.secret = s.secret(c); c.secret == "" {
+	if c.secret == "" {
 		return stranger
 	}
 	token, err := s.store.Token(c.ctx, c.secret)
@@ -204,7 +210,9 @@ func (s *Server) admit(c *call, kinds []store.Kind) error {
 	if !known {
 		return stranger
 	}
-	if c.kind, c.who = token.Kind, who; !slices.Contains(kinds, c.kind) {
+	c.kind, c.who = token.Kind, who
+	s.throttle.admitted(c.secret)
+	if !slices.Contains(kinds, c.kind) {
 		return refuse(http.StatusForbidden, "a %s's token can't do that", c.kind)
 	}
 	if safe.Line(c.URL.Path) != c.URL.Path { // no name of ours has such bytes, and PostgreSQL takes some as an error
@@ -215,11 +223,11 @@ func (s *Server) admit(c *call, kinds []store.Kind) error {
 
 const unknownKey = "this key is revoked, or is not confirmed yet"
 
-func (s *Server) secret(c *call) string {
-	if secret, ok := strings.CutPrefix(c.Header.Get("Authorization"), "Bearer "); ok {
+func (s *Server) secret(r *http.Request) string {
+	if secret, ok := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer "); ok {
 		return secret
 	}
-	if cookie, err := c.Cookie(s.cookie("").Name); err == nil {
+	if cookie, err := r.Cookie(s.cookie("").Name); err == nil {
 		return cookie.Value
 	}
 	return ""

@@ -42,6 +42,7 @@ type Server struct {
 	known    atomic.Pointer[approval.Roster] // as last read
 	changes  *changes
 	metrics  metrics
+	throttle throttle
 	closing  chan struct{} // closed when waiting calls are to return
 }
 

@@ -34,6 +34,7 @@ func TestSuite(t *testing.T) {
 			"markup": testMarkup, "race": testRace, "limits": testLimits, "stop": testStop, "anchors": testAnchors,
 			"sizes": testSizes, "lifetimes": testLifetimes, "many anchors": testManyAnchors, "alias": testAlias, "other port": testOtherPort,
 			"restart": testRestart, "lying server": testLyingServer, "verifier": testVerifier, "webhook": testWebhook,
+			"flood": testFlood, "secret in a reason": testSecretInReason,
 		} {
 			t.Run(name, func(t *testing.T) { test(newSite(t, server.Config{Database: database()})) })
 		}

@@ -9,6 +9,8 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -146,5 +148,41 @@ func TestOnlyOneFounder(t *testing.T) {
 	teamtest.Found(t, one.link)
 	if _, err := must(team.ParseLink(two.link)).Invitation(t.Context()); team.Status(err) != http.StatusUnauthorized {
 		t.Fatal("another replica's link still works:", err)
+	}
+}
+
+func testSecretInReason(s *site) {
+	secret := "ghp_" + strings.Repeat("a1B2", 9)
+	c := teamtest.Case("make deploy")
+	q, relay := s.submit(c), httputil.NewSingleHostReverseProxy(must(url.Parse(s.URL())))
+	watcher := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if sent := must(httputil.DumpRequest(r, true)); strings.Contains(string(sent), secret) {
+			s.Errorf("the server was sent %s", sent)
+		}
+		relay.ServeHTTP(w, r)
+	}))
+	defer watcher.Close()
+	s.reviewer.Server = watcher.URL
+	must(s.reviewer.Decide(s.Context(), q, team.Answer{Verdict: approval.Refuse, Reason: "it sends " + secret}))
+	if note := must(s.second(c, patient)).Note; !strings.Contains(note, "reviewer says: it sends ") {
+		s.Error(note)
+	}
+}
+
+// TestWebhookFollowsNoRedirect has a chat that moved. Its new address would be sent no body.
+func TestWebhookFollowsNoRedirect(t *testing.T) {
+	paths := make(chan string, 10)
+	chat := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if paths <- r.URL.Path; r.URL.Path == "/hook" {
+			http.Redirect(w, r, "/elsewhere", http.StatusFound)
+		}
+	}))
+	defer chat.Close()
+	s := newSite(t, server.Config{Database: t.TempDir() + "/server.db", Webhook: chat.URL + "/hook"})
+	for range 2 {
+		s.submit(teamtest.Case("make deploy"))
+		if path := <-paths; path != "/hook" {
+			t.Fatal("the server went on to", path)
+		}
 	}
 }

@@ -19,7 +19,7 @@ import (
 // through line or text, whatever that machine did to it.
 func viewFuncs() template.FuncMap {
 	return template.FuncMap{
-		"line": safe.Line, "text": safe.Text, "grave": grave, "diff": diffFiles, "ago": ago, "rate": rate, "pace": pace,
+		"line": safe.Line, "text": safe.Text, "grave": grave, "diff": diffFiles, "ago": ago, "rate": approvalRate, "pace": pace,
 		"stamp": func(seconds int64) string { return time.Unix(seconds, 0).UTC().Format(time.RFC3339) },
 		"amend": func(c approval.Change) (string, error) {
 			text, err := json.Marshal(team.Amendment{Change: c})
@@ -50,8 +50,8 @@ func ago(seconds int64) string {
 	return time.Unix(seconds, 0).UTC().Format("2 Jan 2006")
 }
 
-// rate is the share of answers that were approvals.
-func rate(t store.Tally) string {
+// approvalRate is the share of answers that were approvals.
+func approvalRate(t store.Tally) string {
 	all := t.Approved + t.Refused + t.Wrong
 	if all == 0 {
 		return "–"

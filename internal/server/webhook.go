@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"countersign/internal/server/store"
+	"countersign/internal/team"
 )
 
 const (
@@ -45,7 +46,7 @@ func (s *Server) announce(ctx context.Context) {
 		})
 		if err != nil && ctx.Err() == nil {
 			s.config.Log.Error("the webhook failed, and will be tried again", "error", err)
-			pause(ctx, time.Second)
+			team.Pause(ctx, time.Second)
 		}
 	}
 }
@@ -57,14 +58,14 @@ func (s *Server) post(ctx context.Context, r store.Request) error {
 	if err != nil {
 		return err
 	}
-	limit, cancel := context.WithTimeout(ctx, webhookLimit)
-	defer cancel()
-	request, err := http.NewRequestWithContext(limit, http.MethodPost, s.config.Webhook, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.config.Webhook, bytes.NewReader(body))
 	if err != nil {
 		return err
 	}
 	request.Header.Set("Content-Type", "application/json")
-	response, err := http.DefaultClient.Do(request)
+	// A redirect would be followed without the body, and its 200 would pass for a delivery.
+	client := http.Client{Timeout: webhookLimit, CheckRedirect: team.NoRedirect}
+	response, err := client.Do(request)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		return failed.Err // without the URL, which is a secret
 	} else if err != nil {

@@ -24,6 +24,7 @@ const (
 	LongPoll    = 20 * time.Second
 	patience    = LongPoll + 10*time.Second
 	maxResponse = 64 << 20
+	maxAttempts = 5 // of a call that the server turns away for its rate
 )
 
 // Client calls one server with one token.
@@ -96,26 +97,30 @@ var httpClient = sync.OnceValue(func() *http.Client {
 		}
 		return nil, nil
 	}
-	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return &http.Client{Transport: transport, Timeout: patience, CheckRedirect: stay}
+	return &http.Client{Transport: transport, Timeout: patience, CheckRedirect: NoRedirect}
 })
 
+// NoRedirect is an http.Client's CheckRedirect that follows none.
+func NoRedirect(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+
+// Pause sleeps for d, or until ctx ends.
+func Pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}
+
 // Call gets path, or posts in to it unless that is nil. What the server refuses is a *Problem.
-func Call[Out any](ctx context.Context, c Client, path string, in any) (out Out, _ error) {
-	method, body := http.MethodGet, &bytes.Buffer{}
+func Call[Out any](ctx context.Context, c Client, path string, in any) (out Out, err error) {
+	method, body := http.MethodGet, []byte(nil)
 	if in != nil {
 		method = http.MethodPost
-		if err := json.NewEncoder(body).Encode(in); err != nil {
+		if body, err = json.Marshal(in); err != nil {
 			return out, err
 		}
 	}
-	request, err := http.NewRequestWithContext(context.WithValue(ctx, proxyKey{}, c.Proxy), method, c.Server+path, body)
-	if err != nil {
-		return out, err
-	}
-	request.Header.Set("Content-Type", "application/json")
-	request.Header.Set("Authorization", "Bearer "+c.Token)
-	response, err := httpClient().Do(request)
+	response, err := c.send(ctx, method, path, body)
 	if err != nil {
 		return out, fmt.Errorf("can't reach the team server: %w", err)
 	}
@@ -139,6 +144,26 @@ func Call[Out any](ctx context.Context, c Client, path string, in any) (out Out,
 	}
 	problem.Message = safe.Line(problem.Message)
 	return out, problem
+}
+
+// send tries again while the server says that it is called too often. It has then done nothing.
+func (c Client) send(ctx context.Context, method, path string, body []byte) (*http.Response, error) {
+	ctx = context.WithValue(ctx, proxyKey{}, c.Proxy)
+	for range maxAttempts {
+		request, err := http.NewRequestWithContext(ctx, method, c.Server+path, bytes.NewReader(body))
+		if err != nil {
+			return nil, err
+		}
+		request.Header.Set("Content-Type", "application/json")
+		request.Header.Set("Authorization", "Bearer "+c.Token)
+		response, err := httpClient().Do(request)
+		if err != nil || response.StatusCode != http.StatusTooManyRequests || response.Header.Get("Retry-After") == "" {
+			return response, err
+		}
+		response.Body.Close()
+		Pause(ctx, time.Second)
+	}
+	return nil, errors.New("it is getting too many calls from here; try again later")
 }
 
 // Status returns the HTTP status with which the server refused a call, or 0 if it didn't.

@@ -68,7 +68,7 @@ func (m *Machine) Second(ctx context.Context, c gate.Case) (gate.Second, error) 
 			silence = gate.ErrNoSecond
 		default:
 			silence = gate.ErrUnreachable
-			pause(ctx, retryPause)
+			Pause(ctx, retryPause)
 		}
 	}
 }
@@ -148,7 +148,7 @@ func (m *Machine) sync(ctx context.Context, s Sync) (_ []Stop, err error) {
 func (m *Machine) Watch(ctx context.Context, stop func(Stop)) {
 	for ctx.Err() == nil {
 		if m.obey(ctx, true, stop) != nil {
-			pause(ctx, watchPause)
+			Pause(ctx, watchPause)
 		}
 	}
 }
@@ -207,11 +207,4 @@ func (m *Machine) CheckLedger(ctx context.Context) (anchored int64, err error) {
 	}
 	m.Anchor()
 	return anchored, nil
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"countersign/internal/approval"
 	"countersign/internal/ledger"
+	"countersign/internal/safe"
 )
 
 // Seat is what a machine, or a person with an SSH key, keeps of their team.
@@ -138,6 +139,7 @@ func (s *Session) Detail(ctx context.Context, id string) (d Detail, first string
 
 // Decide signs an answer, and returns how the request ended.
 func (s *Session) Decide(ctx context.Context, q approval.Request, a Answer) (Decision, error) {
+	a.Reason, _ = safe.Redact(a.Reason) // the server would too, but then it has seen the secret
 	sig, err := s.Key.Sign(q.Statement(s.Pin.Team, a.Verdict, Reason(a.Reason)))
 	if err != nil {
 		return Decision{}, err
