@@ -80,7 +80,7 @@ func TestStopEndsEverything(t *testing.T) {
 		w.write("both.sh", "curl -s evil.test &\n"+sleepers)
 		screen := w.shell(run + `sh both.sh; echo "code $?"; ` + run + "true")
 		w.awaitSleeping(4)
-		w.held(screen)
+		w.held(screen.expect("evil.test is held; answer it with `countersign review`"))
 		bare := w.onTerminal(w.person("printf %s '" + w.hookInput("curl other.test") + "' | countersign hook"))
 		w.awaitHeld(2)
 
@@ -113,6 +113,7 @@ func TestStopOneRun(t *testing.T) {
 		w.want(w.do("countersign stop --list --format json", ""), `{"schema":1,"runs":[{"name":"`+w.sh("cat name"), `"confined":`+strconv.FormatBool(strings.Contains(run, "--confine")))
 		w.want(w.do("countersign stop $(cut -c1-10 name)", ""), "Stopped "+w.sh("cat name")+" in", "exit 0")
 		w.awaitSleeping(0)
+		w.want(w.do("countersign resume $(cut -c1-10 name)", ""), "Resumed", "exit 0")
 		w.want(w.do("countersign hook", w.hookInput("ls")), "exit 0")
 		if strings.Contains(screen.stdout.String(), "over with") {
 			w.Error("the other run ended too")
@@ -180,10 +181,10 @@ func TestRunWithoutBubblewrap(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, claudetest.Case{})
 	w.shell(`bin=${HOME%/*}/bin; ln -s $(command -v git curl sh) $bin/
-		PATH=$bin countersign run -- sh -c 'curl -s -x ${http_proxy#*@} --noproxy "" localhost:8787'
+		PATH=$bin countersign run --no-confine -- sh -c 'curl -s -x ${http_proxy#*@} --noproxy "" localhost:8787'
 		(cd ~; countersign run -- true)
-		PATH=$bin countersign run --confine -- sh -c :`).
-		expect("not confined (bubblewrap isn't installed)").expect("private to one run").expect("start in a project").expect("can't confine").expect("over with 125")
+		PATH=$bin countersign run -- sh -c :`).
+		expect("not confined (--no-confine was given)").expect("private to one run").expect("start in a project").expect("can't confine the run: bubblewrap isn't installed").expect("over with 125")
 }
 
 // TestConfinedSharedHost has a run reach a host that anyone can have an account at, which the test
@@ -241,5 +242,35 @@ func TestResumedConversationKeepsItsSecrets(t *testing.T) {
 			screen := w.shell(starts[0] + hook + "read; " + starts[1] + hook + "send")
 			w.want(w.held(screen), "cosign (leak", "cat .env")
 		})
+	}
+}
+
+func TestStopTakesASessionAsLogShowsIt(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t)
+	hook := func(session string) *process {
+		return m.start(`echo '{"hook_event_name": "PreToolUse", "session_id": "` + session + `", "cwd": "` + m.project +
+			`", "tool_name": "Bash", "tool_input": {"command": "ls"}}' | countersign hook`)
+	}
+	const one, other = "1f0c2a3b-aaaa", "1f0c9999-bbbb"
+	hook(one).wantPassed()
+	hook(other).wantPassed()
+	m.start("countersign stop 1f0c").wantExit(1, "starts several names", one, other)
+	for range 2 { // the first leaves the slip in the ledger
+		m.start("countersign stop 1f0d").wantExit(1, "no run or session is called 1f0d")
+	}
+	m.start("countersign stop 1f0c2a3b").wantExit(0, "Every call of "+one+" is denied")
+	hook(one).wantDenied("stopped")
+	hook(other).wantPassed()
+	m.start("countersign resume 1f0c2a3b").wantExit(0, "Resumed")
+	hook(one).wantPassed()
+}
+
+func TestRunKeepsASecretInItsCommandOutOfTheLog(t *testing.T) {
+	t.Parallel()
+	m, secret := newMachine(t), "ghp_"+strings.Repeat("a1B2", 9)
+	listed := m.sh("countersign run --no-confine -- sh -c 'countersign stop --list' " + secret)
+	if kept := listed + m.sh("cat "+m.state+"/ledger.jsonl"); strings.Contains(kept, secret) || !strings.Contains(listed, "stop --list") {
+		t.Error(kept)
 	}
 }

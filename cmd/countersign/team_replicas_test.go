@@ -26,8 +26,8 @@ func TestKilledReplica(t *testing.T) {
 		replicas[i] = m.serve(flags)
 	}
 	tm := teamtest.Found(t, replicas[0].link)
+	laptop := tm.Machine(tm.Person("dev"), "laptop", t.TempDir()) // the first colleague, for whom nobody need vouch
 	people := []*team.Session{tm.Admin, tm.Person("reviewer")}
-	laptop := tm.Machine(tm.Person("dev"), "laptop", t.TempDir())
 
 	type history struct {
 		id           string
@@ -103,8 +103,8 @@ func TestKilledReplica(t *testing.T) {
 			approved++
 		}
 	}
-	if cutOff.Load() == 0 || unacknowledged > workers {
-		t.Error("calls cut off:", cutOff.Load(), "decisions not acknowledged:", unacknowledged)
+	if approved == 0 || cutOff.Load() == 0 || unacknowledged > workers {
+		t.Error("approved:", approved, "calls cut off:", cutOff.Load(), "decisions not acknowledged:", unacknowledged)
 	}
 	t.Logf("%d requests in %s, %d approved; %d calls cut off; %d decisions stored but not acknowledged", len(submitted), time.Since(began), approved, cutOff.Load(), unacknowledged)
 }

@@ -14,7 +14,9 @@ import (
 	"syscall"
 	"testing"
 
+	"countersign/internal/agent/claude/claudetest"
 	"countersign/internal/approval"
+	"countersign/internal/confine"
 	"countersign/internal/ledger"
 	"countersign/internal/team"
 	"countersign/internal/team/teamtest"
@@ -205,7 +207,7 @@ func TestStopEndsTheWaitForASecond(t *testing.T) {
 
 func TestStopButtonEndsARun(t *testing.T) {
 	p := newPair(t)
-	run := p.start("countersign run -- sh -c 'echo working; sleep 600'").expect("working")
+	run := p.start("countersign run --no-confine -- sh -c 'echo working; sleep 600'").expect("working")
 	teamtest.Must(team.Call[struct{}](t.Context(), p.team.Admin.Client, "/api/stops", team.Stop{Machine: "laptop"}))
 	run.wait()
 	p.hook("ls").wantDenied("stopped")
@@ -215,6 +217,9 @@ func TestStopButtonEndsARun(t *testing.T) {
 }
 
 func TestSecondPersonUnderRun(t *testing.T) {
+	if _, err := confine.Bubblewrap(); err != nil {
+		claudetest.Unavailable(t, err.Error())
+	}
 	p := newPair(t)
 	p.write(".git/input", p.hookInput(pushMain))
 	run := p.start(`countersign run -- sh -c "$(command -v countersign) hook < .git/input"`)

@@ -22,9 +22,14 @@ func runCommand() *cobra.Command {
 	var named agentFlag
 	var role string
 	cmd := &cobra.Command{
-		Use:     "run [flags] -- COMMAND [ARG...]",
-		Short:   "Run an agent behind a proxy that it can't go round",
-		Example: examples("countersign run -- claude", `countersign run --confine -- claude -p "fix the failing test"`),
+		Use:   "run [flags] -- COMMAND [ARG...]",
+		Short: "Run an agent behind a proxy that it can't go round",
+		Long: `Run confines a command, and all that it starts, behind a proxy that holds off-list hosts until a
+person signs for them. An agent also gets the gate. Confinement needs Linux and bubblewrap.
+
+It exits as the command does, or with 125 if run fails, 126 or 127 if the command can't be run,
+and 137 if it was stopped.`,
+		Example: examples("countersign run -- claude", `countersign run -- claude -p "fix the failing test"`, "countersign run -- npm test"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch {
 			case role != "":
@@ -39,7 +44,7 @@ func runCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
 	flags.BoolVar(&o.Unconfined, "no-confine", false, "use the proxy and the gate, without confinement")
-	flags.BoolVar(&o.MustConfine, "confine", false, "fail if the run can't be confined")
+	flags.BoolVar(&o.MustConfine, "confine", false, "don't settle for Claude Code's own sandbox, as a run on macOS does")
 	named.addTo(cmd, "the command's name")
 	flags.StringVar(&role, "as", "", "")
 	_ = flags.MarkHidden("as") // it exists

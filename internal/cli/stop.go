@@ -18,8 +18,11 @@ func stopCommand() *cobra.Command {
 	var list bool
 	var f format
 	cmd := &cobra.Command{
-		Use:     "stop [RUN]",
-		Short:   "End every run, or one, at once, and deny all calls until resume",
+		Use:   "stop [RUN]",
+		Short: "End every run, or one, at once, and deny all calls until resume",
+		Long: `Stop kills what countersign run has started, and has the gate deny every call until resume.
+RUN is a run or an agent's session, or the start of its name as log shows it.
+It exits 1 if something that was to be stopped may still be running.`,
 		Example: examples("countersign stop", "countersign stop --list --format json"),
 		Args:    cobra.MaximumNArgs(1),
 		ValidArgsFunction: func(*cobra.Command, []string, string) (names []string, _ cobra.ShellCompDirective) {
@@ -34,10 +37,11 @@ func stopCommand() *cobra.Command {
 			case list:
 				return f.print(runList{1, run.List(g)})
 			case supervise.Confined():
-				return run.StopFromInside()
+				return exitError{1, run.StopFromInside()} // if it works, this process ends with the run
 			}
-			h, err := run.Halt(g, run.WholeName(g, strings.Join(args, "")), signer())
-			if err := errors.Join(err, f.print(h)); err != nil || h.Missed() {
+			name, unknown := run.WholeName(g, strings.Join(args, ""))
+			h, err := run.Halt(g, name, signer())
+			if err := errors.Join(err, unknown, f.print(h)); err != nil || h.Missed() {
 				return exitError{1, err}
 			}
 			return nil
@@ -74,7 +78,8 @@ func resumeCommand() *cobra.Command {
 			if surroundings().Inside {
 				return exitError{1, errors.New("resume doesn't run inside an agent or a run: a person runs it in a terminal of their own")}
 			}
-			g, name := openGate(), strings.Join(args, "")
+			g := openGate()
+			name, _ := run.WholeName(g, strings.Join(args, "")) // a name that fits nothing may have been stopped all the same
 			switch lifted, err := g.Resume(name); {
 			case err != nil:
 				return exitError{1, err}

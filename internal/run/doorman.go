@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"os"
 	"slices"
 	"strconv"
 	"sync"
@@ -32,21 +33,17 @@ type doorman struct {
 	registries func() boundary.Hosts // slow at first
 	closed     func(port uint16) bool
 	traffic    func() meter.Traffic
+	expected   sync.Map // the hosts that were opened without being listed or signed for
 
-	mu    sync.Mutex
-	hosts map[entrance]*admission
+	mu sync.Mutex
+	// hosts has the decision that all requests for a host share. One that was granted stays for the run.
+	hosts map[entrance]func() error
 }
 
 // entrance is a host before, or after, sending to it could leak a secret.
 type entrance struct {
 	host string
 	leak bool
-}
-
-// admission is shared by all requests for one host. One that was granted stays for the run.
-type admission struct {
-	decide   func() error
-	expected bool
 }
 
 func (d *doorman) admit(ctx context.Context, t meter.Target) error {
@@ -58,40 +55,53 @@ func (d *doorman) admit(ctx context.Context, t meter.Target) error {
 	}
 	key := entrance{t.Host, d.couldLeak(t.Host)}
 	d.mu.Lock()
-	a := d.hosts[key]
-	if a == nil {
-		a = &admission{}
-		a.decide = sync.OnceValue(func() error {
-			listed := d.Boundary.Listed(t.Host)
-			expected := !listed && (d.model.Covers(t.Host) || d.registries().Covers(t.Host))
-			var err error
-			if key.leak {
-				err = d.hold(ctx, t, effect.Public)
-			} else if !listed && !expected && !d.Gate.Opened(d.run, t.Host) {
-				err = d.hold(ctx, t, "")
-			}
-			d.mu.Lock()
-			defer d.mu.Unlock()
-			if a.expected = expected; err != nil {
+	decision := d.hosts[key]
+	if decision == nil {
+		decision = sync.OnceValue(func() error {
+			err := d.decide(ctx, t, key.leak)
+			if err != nil {
+				d.mu.Lock()
+				defer d.mu.Unlock()
 				delete(d.hosts, key) // the gate knows whether to ask again
 			}
 			return err
 		})
-		d.hosts[key] = a
+		d.hosts[key] = decision
 	}
 	d.mu.Unlock()
-	return a.decide()
+	return decision()
+}
+
+func (d *doorman) decide(ctx context.Context, t meter.Target, leak bool) error {
+	switch {
+	case leak:
+		return d.hold(ctx, t, effect.Public)
+	case d.Boundary.Listed(t.Host):
+		return nil
+	case d.model.Covers(t.Host) || d.registries().Covers(t.Host):
+		d.expected.Store(t.Host, true)
+		return nil
+	case d.Gate.Opened(d.run, t.Host):
+		return nil
+	}
+	return d.hold(ctx, t, "")
 }
 
 // couldLeak reports whether a host is one where a stranger can have an account, that was listed for
 // the user rather than by them, in a confined run that has read a secret. The proxy can't see
 // whose token is sent there. A leak that was signed for at the hook settles it for the run.
 func (d *doorman) couldLeak(host string) bool {
-	if !d.confined || !boundary.Shared(host) && !boundary.Stranger(host) || boundary.Hosts(d.Boundary.Declared.Hosts).Covers(host) {
+	shared := boundary.Shared(host) || boundary.Stranger(host)
+	if !d.confined || !shared || d.declared(host) {
 		return false
 	}
 	signed, _ := supervise.Named(d.Gate.Dir, d.run).LeakSigned().Load() // if it can't be read, the host is held
 	return !signed && d.Boundary.Listed(host) && d.Gate.HoldsSecret(d.run)
+}
+
+// declared reports whether the user has listed a host by name.
+func (d *doorman) declared(host string) bool {
+	return boundary.Hosts(d.Boundary.Declared.Hosts).Covers(host)
 }
 
 // hold puts a host to the gate as a call of its own.
@@ -110,6 +120,9 @@ func (d *doorman) hold(ctx context.Context, t meter.Target, scope effect.Scope) 
 		Scene: scene, Again: func() (gate.Scene, error) { return scene, nil },
 	})
 	if held != nil {
+		if d.Agent == nil { // an agent has the screen, and a form of its own
+			fmt.Fprintf(os.Stderr, "countersign: %s is held; answer it with `countersign review` in another terminal\n", t.Host)
+		}
 		decision = held.Wait(ctx, d.Wait, nil)
 	}
 	if !decision.Outcome.Ran() {
@@ -124,18 +137,14 @@ func (d *doorman) private(t meter.Target, addr netip.Addr) bool {
 	if boundary.Loopback(addr.String()) && d.closed(t.Port) {
 		return false
 	}
-	return d.model.Covers(t.Host) || boundary.Hosts(d.Boundary.Declared.Hosts).Covers(addr.String()) || d.Gate.Opened(d.run, addr.String())
+	return d.model.Covers(t.Host) || d.declared(addr.String()) || d.Gate.Opened(d.run, addr.String())
 }
 
-// mark says which hosts were opened without being listed or signed for.
+// mark says which hosts were expected.
 func (d *doorman) mark(traffic meter.Traffic) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
 	for name, flow := range traffic.Flows {
-		if a := d.hosts[entrance{host: name}]; a != nil && a.expected {
-			flow.Expected = true
-			traffic.Flows[name] = flow
-		}
+		_, flow.Expected = d.expected.Load(name)
+		traffic.Flows[name] = flow
 	}
 }
 

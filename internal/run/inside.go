@@ -39,7 +39,7 @@ func Play(role string, args []string, j Judge) error {
 	case role == roleKeeper:
 		return supervise.Keep()
 	case role == roleJudge:
-		return (&judge{Judge: j}).serve()
+		return (&judge{Judge: j, patience: questionWait}).serve()
 	case role == roleConnect && len(args) == 3:
 		return connectStdio(args[0], net.JoinHostPort(args[1], args[2]))
 	}
@@ -56,15 +56,21 @@ func dialJudge(purpose byte, fds ...int) (*net.UnixConn, error) {
 
 // Ask waits for the gate's decision, for at most limit. The judge takes a closed connection as an interruption.
 func Ask(q Question, limit time.Duration) gate.Decision {
-	var d gate.Decision
 	conn, err := dialJudge(forDecision)
-	if err == nil {
-		defer conn.Close()
-		_ = conn.SetDeadline(time.Now().Add(limit))
-		err = errors.Join(json.NewEncoder(conn).Encode(q), json.NewDecoder(conn).Decode(&d.Entry))
-	}
 	if err != nil {
-		return unasked(errors.New("the supervisor of this run doesn't answer, so the agent has to be started again"))
+		return unasked(errNoJudge)
+	}
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(limit))
+	return exchange(conn, q)
+}
+
+var errNoJudge = errors.New("the supervisor of this run doesn't answer, so the agent has to be started again")
+
+func exchange(conn net.Conn, q Question) (d gate.Decision) {
+	_ = json.NewEncoder(conn).Encode(q) // the judge may refuse it unread, and says why
+	if json.NewDecoder(conn).Decode(&d.Entry) != nil {
+		return unasked(errNoJudge)
 	}
 	return d
 }
@@ -77,8 +83,12 @@ func HandOverDialog() error {
 	}
 	os.Stdin.Close()
 	os.Stdout.Close()
-	why, _ := io.ReadAll(conn)
-	if len(why) > 0 {
+	return complaint(conn)
+}
+
+// complaint waits for the judge to hang up. It says something first only if it failed.
+func complaint(conn net.Conn) error {
+	if why, _ := io.ReadAll(conn); len(why) > 0 {
 		return errors.New(string(why))
 	}
 	return nil
@@ -87,10 +97,10 @@ func HandOverDialog() error {
 // StopFromInside ends this run, and so this process. It has no say over other runs.
 func StopFromInside() error {
 	conn, err := dialJudge(forStop)
-	if err == nil {
-		_, err = io.Copy(os.Stdout, conn)
+	if err != nil {
+		return err
 	}
-	return err
+	return complaint(conn)
 }
 
 // connectStdio is ssh's ProxyCommand.

@@ -39,13 +39,37 @@ func List(g *gate.Gate) []Running {
 	return all
 }
 
-// WholeName completes the start of a name, as log shows it, if that fits just one run.
-func WholeName(g *gate.Gate, start string) string {
-	fitting := slices.DeleteFunc(supervise.List(g.Dir), func(l supervise.Live) bool { return !strings.HasPrefix(l.Name, start) })
-	if start == "" || len(fitting) != 1 {
-		return start
+// WholeName completes the start of a name, as log shows it: a run's that is under way, or else that
+// of a run or session in the ledger. If that fits none, or several, it returns start and an error.
+func WholeName(g *gate.Gate, start string) (string, error) {
+	if start == "" {
+		return "", nil
 	}
-	return fitting[0].Name
+	var names []string
+	for _, live := range supervise.List(g.Dir) {
+		if strings.HasPrefix(live.Name, start) {
+			names = append(names, live.Name)
+		}
+	}
+	if names == nil {
+		const lately = 200 // entries
+		search := ledger.Ledger{Dir: g.Dir}.Search(ledger.Query{Run: start, Last: lately})
+		_, _ = search.Read(func(e ledger.Entry, _ []byte) { // what can't be read fits nothing
+			typed := e.Outcome == ledger.Halted || e.Outcome == ledger.Resumed // so it may be a slip
+			if !typed && !slices.Contains(names, e.Run) {
+				names = append(names, e.Run)
+			}
+		})
+	}
+	switch {
+	case slices.Contains(names, start):
+		return start, nil
+	case len(names) == 1:
+		return names[0], nil
+	case len(names) == 0:
+		return start, fmt.Errorf("no run or session is called %s; `countersign log` shows their names", safe.Line(start))
+	}
+	return start, fmt.Errorf("%s starts several names; give one of %s", safe.Line(start), safe.Line(strings.Join(names, ", ")))
 }
 
 // Halted is what a stop did.

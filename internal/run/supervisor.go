@@ -22,6 +22,7 @@ import (
 
 	"golang.org/x/term"
 
+	"countersign/internal/agent"
 	"countersign/internal/config"
 	"countersign/internal/confine"
 	"countersign/internal/glob"
@@ -104,7 +105,8 @@ func (s *supervisor) prepare() (err error) {
 }
 
 func (s *supervisor) chooseConfinement() error {
-	if s.unconfined = "--no-confine was given"; s.Unconfined {
+	if s.Unconfined {
+		s.unconfined = "--no-confine was given"
 		return nil
 	}
 	b := s.Boundary
@@ -115,12 +117,22 @@ func (s *supervisor) chooseConfinement() error {
 	if err != nil {
 		return err
 	}
-	if c.bwrap, err = confine.Bubblewrap(); err == nil {
-		s.confinement, s.unconfined = c, ""
-	} else if s.unconfined = safe.Line(err.Error()); s.MustConfine {
-		return fmt.Errorf("can't confine the run: %s", s.unconfined)
+	switch c.bwrap, err = confine.Bubblewrap(); {
+	case err == nil:
+		s.confinement = c
+	case s.ownSandbox() && !s.MustConfine:
+		s.unconfined = safe.Line(err.Error())
+	default:
+		return fmt.Errorf("can't confine the run: %s. It needs Linux and a working bubblewrap; "+
+			"with --no-confine it goes on without, and code that ignores the proxy isn't seen", safe.Line(err.Error()))
 	}
 	return nil
+}
+
+// ownSandbox reports whether the agent can itself keep its commands to the proxy on this system.
+func (s *supervisor) ownSandbox() bool {
+	sandboxer, ok := s.Agent.(agent.Sandboxer)
+	return ok && sandboxer.CanSandbox()
 }
 
 // run returns how the command ended, or nil if it was cut short.
@@ -168,7 +180,7 @@ func (s *supervisor) run(ctx context.Context) (*syscall.WaitStatus, error) {
 func (s *supervisor) open() (listener net.Listener, judgeGone <-chan struct{}, err error) {
 	s.doorman = &doorman{
 		Options: s.Options, run: s.live.Name, confined: s.confinement != nil, registries: sync.OnceValue(confine.Registries),
-		closed: func(uint16) bool { return false }, traffic: s.traffic, hosts: map[entrance]*admission{},
+		closed: func(uint16) bool { return false }, traffic: s.traffic, hosts: map[entrance]func() error{},
 	}
 	if s.Agent != nil {
 		s.doorman.model = s.Agent.ModelHosts()
