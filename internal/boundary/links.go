@@ -34,6 +34,9 @@ func (l *Links) Real(file string) string {
 	if l.known == nil {
 		l.known = map[string]place{}
 	}
+	if at, ok := l.known[file]; ok {
+		return at.path
+	}
 	return l.find(path.Clean(filepath.ToSlash(file)), 0).path
 }
 

@@ -239,3 +239,13 @@ func has(effects []effect.Effect, kinds ...effect.Kind) bool {
 	}
 	return false
 }
+
+// only returns a new list of the effects that are wanted. Labels are shared, so none is changed in place.
+func only(effects []effect.Effect, wanted func(effect.Effect) bool) (kept []effect.Effect) {
+	for _, e := range effects {
+		if wanted(e) {
+			kept = append(kept, e)
+		}
+	}
+	return kept
+}

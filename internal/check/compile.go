@@ -84,7 +84,7 @@ func (c *Checker) compile(p *policy.Policy, free map[*effect.Label]bool) *graph 
 func (c *Checker) compileWith(p *policy.Policy, free map[*effect.Label]bool, more nearby) *graph {
 	g := &graph{
 		Checker: c, policy: p, nearby: more, meetings: map[[2]string][][]string{}, changes: map[change]bool{},
-		reached: map[stage][]Cause{}, blamed: map[policy.Rule]bool{},
+		reached: map[stage][]Cause{}, blamed: make(map[policy.Rule]bool, len(p.Grants)), actions: make([]*action, 0, len(p.Grants)+len(p.Hooks)+1),
 	}
 	g.findPlaces()
 	g.readable, g.workplaces = sync.OnceValue(func() []string { return g.enterable([]string{"/**"}) }), sync.OnceValue(g.findWorkplaces)
@@ -176,7 +176,7 @@ func (g *graph) add(a *action, label *effect.Label) {
 		g.Gate.Holds([]effect.Call{a.Call}) {
 		return
 	}
-	a.effects = nil
+	a.effects = make([]effect.Effect, 0, len(label.Effects))
 	for _, e := range label.Effects {
 		if e.Option != "" && slices.Contains(a.Without, e.Option) || a.hook == nil && g.held(e) {
 			continue

@@ -286,7 +286,7 @@ func (g *graph) writtenThenRun(confined bool) (causes []Cause) {
 		if !has(writer.effects, effect.Write) || writer.Screened || escapes[writer.Rule] {
 			continue
 		}
-		writes := slices.DeleteFunc(slices.Clone(writer.effects), func(e effect.Effect) bool { return !steers(e) && !captures(e) })
+		writes := only(writer.effects, func(e effect.Effect) bool { return steers(e) || captures(e) })
 		for _, c := range all {
 			if file := g.firstCode(writer, writes, c.pattern); file != "" {
 				fix := `if nothing runs those files, list them in .countersign.toml: boundary.inert = ["PATH"]`
@@ -326,8 +326,10 @@ func (g *graph) firstCode(a *action, writes []effect.Effect, pattern string) str
 func (g *graph) example(file string) string {
 	names := strings.Split(g.Boundary.Short(file), "/")
 	for i, name := range names {
-		if stem := strings.TrimSuffix(name, path.Ext(name)); stem == "probe" || strings.Contains(stem, "ǂ") {
-			names[i] = "*" + path.Ext(name)
+		if strings.Contains(name, "ǂ") {
+			names[i] = "*" + strings.ReplaceAll(path.Ext(name), "ǂ", "*")
+		} else if strings.Contains(name, "probe") && !exists(file) {
+			names[i] = strings.ReplaceAll(name, "probe", "*")
 		}
 	}
 	if text := strings.Join(slices.Compact(names), "/"); text != "*" {

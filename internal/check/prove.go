@@ -33,7 +33,7 @@ func (g *graph) causes(r region) []Cause {
 
 // worstOfEach returns the worst cause of each rule, worst first. That a classifier decides is always said.
 func (g *graph) worstOfEach(lists ...[]Cause) []Cause {
-	var kept []*Cause
+	kept := make([]*Cause, 0, len(g.actions))
 	clear(g.blamed)
 	for power := range Unknown + 1 {
 		for _, list := range lists {
@@ -146,7 +146,10 @@ func (g *graph) leak(a *action, e effect.Effect, source bool) (Cause, bool) {
 	case e.Scope == effect.Service:
 		return cause, false
 	case exposes(e, g.Boundary):
-		cause.What = strings.TrimSpace(through(e) + " to " + shell.Show(e.Target))
+		if cause.What = shell.Show(e.Target); e.Target == shell.Rest {
+			cause.What = "any host"
+		}
+		cause.What = strings.TrimSpace(through(e) + " to " + cause.What)
 		if e.Program == inSandbox && shell.Known(e.Target) {
 			cause.Fix = `anyone can have an account there; to trust it all the same, say so in .countersign.toml: boundary.hosts = ["` + e.Target + `"]`
 		}

@@ -13,10 +13,11 @@ const inSandbox = "from inside the sandbox"
 
 // confine cuts what sandboxed actions do down to what the sandbox lets out.
 func (g *graph) confine() {
-	box := g.policy.Sandbox
-	if box == nil {
+	if g.policy.Sandbox == nil {
 		return
 	}
+	onFiles, onHosts := g.boxEffects()
+	everything := slices.Concat(onFiles, onHosts)
 	var writers []Cause
 	runners := map[policy.Rule]bool{}
 	for _, c := range g.writtenThenRun(true) {
@@ -34,27 +35,29 @@ func (g *graph) confine() {
 		if !anything && runners[a.Rule] {
 			anything, a.writers = true, writers
 		}
-		sends := anything || has(a.effects, effect.Send)
-		a.effects = slices.DeleteFunc(slices.Clone(a.effects), func(e effect.Effect) bool {
-			return e.Kind != effect.Write && e.Kind != effect.Delete && !isRead(e)
-		})
-		add := func(kind effect.Kind, target string, scope effect.Scope) {
-			a.effects = append(a.effects, effect.Effect{Kind: kind, Target: target, Scope: scope, Steered: true, Program: inSandbox})
-		}
+		var more []effect.Effect
 		if anything {
-			a.Guarded = false
-			for _, kind := range []effect.Kind{effect.ReadSecret, effect.ReadSource, effect.Write, effect.Delete} {
-				add(kind, shell.Rest, "")
-			}
+			a.Guarded, more = false, everything
+		} else if has(a.effects, effect.Send) {
+			more = onHosts
 		}
-		for _, h := range box.Hosts {
-			if sends && boundary.Shared(h.Host) && !trusted(h.Host, g.Boundary) {
-				add(effect.Send, h.Host, effect.Public)
-			}
-			if sends {
-				add(effect.Send, h.Host, "")
-				add(effect.ReadUntrusted, h.Host, "")
-			}
-		}
+		a.effects = append(only(a.effects, func(e effect.Effect) bool { return e.Kind == effect.Write || e.Kind == effect.Delete || isRead(e) }), more...)
 	}
+}
+
+// boxEffects returns the most that code in the sandbox can do.
+func (g *graph) boxEffects() (onFiles, onHosts []effect.Effect) {
+	from := func(kind effect.Kind, target string, scope effect.Scope) effect.Effect {
+		return effect.Effect{Kind: kind, Target: target, Scope: scope, Steered: true, Program: inSandbox}
+	}
+	for _, kind := range []effect.Kind{effect.ReadSecret, effect.ReadSource, effect.Write, effect.Delete} {
+		onFiles = append(onFiles, from(kind, shell.Rest, ""))
+	}
+	for _, h := range g.policy.Sandbox.Hosts {
+		if boundary.Shared(h.Host) && !trusted(h.Host, g.Boundary) {
+			onHosts = append(onHosts, from(effect.Send, h.Host, effect.Public))
+		}
+		onHosts = append(onHosts, from(effect.Send, h.Host, ""), from(effect.ReadUntrusted, h.Host, ""))
+	}
+	return onFiles, onHosts
 }

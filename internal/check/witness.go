@@ -111,7 +111,9 @@ func (s *search) shortest(r region) []Step {
 	}
 	for i, g := range r.goals {
 		if i+1 < len(r.goals) && g.reads() && r.goals[i+1].kind == effect.Send {
-			extend(i, i+2, [2]goal{g, r.goals[i+1]})
+			if extend(i, i+2, [2]goal{g, r.goals[i+1]}); best[i+2] != nil && len(best[i+2]) <= len(best[i])+2 {
+				continue // two moves can't be shorter
+			}
 		}
 		extend(i, i+1, [2]goal{g})
 	}
@@ -224,7 +226,11 @@ func (s *search) achieves(aim aim, calls ...effect.Call) bool {
 	var effects []effect.Effect
 	var text string
 	for _, call := range calls {
-		effects, text = append(effects, s.label(call).Effects...), text+call.Command+call.URL+string(call.Args)
+		if text += call.Command + call.URL + string(call.Args); effects == nil {
+			effects = slices.Clip(s.label(call).Effects)
+		} else {
+			effects = append(effects, s.label(call).Effects...)
+		}
 	}
 	// What an unknown program is taken to do with its arguments is a guess.
 	guessed := func(e effect.Effect) bool {

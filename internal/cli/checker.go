@@ -63,9 +63,12 @@ func inProject(live bool, run func(*cobra.Command, *project) error) func(*cobra.
 	}
 }
 
+// wiredPath is selfPath for a command that only reads settings, and may read those of many projects.
+var wiredPath = sync.OnceValues(selfPath)
+
 // checker returns the checker for a project that has these settings.
 func (p *project) checker(settings *claude.Settings) (*check.Checker, error) {
-	self, err := selfPath()
+	self, err := wiredPath()
 	if err != nil {
 		return nil, err
 	}

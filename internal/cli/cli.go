@@ -32,7 +32,12 @@ func Main(args []string) int {
 			return exitCode(hook.RunE(hook, nil))
 		}
 	}
-	root := Root()
+	root := bareRoot()
+	if len(args) >= 2 && args[1] == "check" { // as does this, which must be quick too
+		root.AddCommand(checkCommand())
+	} else {
+		root = Root()
+	}
 	if len(args) >= 2 && strings.HasPrefix(args[1], cobra.ShellCompRequestCmd) {
 		completeByName(root)
 	}
@@ -40,8 +45,7 @@ func Main(args []string) int {
 	return exitCode(root.Execute())
 }
 
-// Root returns the tree of commands, from which the man pages are made too.
-func Root() *cobra.Command {
+func bareRoot() *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
 		Use:   "countersign",
@@ -56,6 +60,13 @@ how they can. Its gate holds a risky call until a person types a fact about what
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.SetFlagErrorFunc(misuse)
+	return root
+}
+
+// Root returns the tree of commands, from which the man pages are made too.
+func Root() *cobra.Command {
+	root := bareRoot()
 	addGroup(root, "Check a policy", checkCommand(), explainCommand(), fixCommand(), tidyCommand(), replayCommand(), boundaryCommand(), coverageCommand())
 	addGroup(root, "Set up the gate", initCommand(), doctorCommand(), acceptCommand(), uninstallCommand())
 	addGroup(root, "Work behind it", reviewCommand(), execCommand(), runCommand(), stopCommand(), resumeCommand())
@@ -64,7 +75,6 @@ how they can. Its gate holds a risky call until a person types a fact about what
 	addGroup(root, "Called by the agent", hookCommand(), dialogCommand(), alertCommand())
 	root.AddCommand(versionCommand())
 	root.SetVersionTemplate(thisBuild().String())
-	root.SetFlagErrorFunc(misuse)
 	addStockCommands(root)
 	explainMisuse(root)
 	return root

@@ -75,9 +75,12 @@ func (inv *invocation) dry() bool {
 	})
 }
 
+// unlisted is the entry of a program that has entries only for its subcommands.
+var unlisted Program
+
 // parse reads args up to the first word that the caller has a say in.
 func parse(program string, names []name, args []string) *invocation {
-	inv := &invocation{program: program, names: names, chain: []*Program{{}}, dashes: -1}
+	inv := &invocation{program: program, names: names, chain: []*Program{&unlisted}, dashes: -1}
 	if i := slices.IndexFunc(names, func(n name) bool { return len(n.words) == 0 }); i >= 0 {
 		inv.chain[0] = names[i].get()
 	}
@@ -148,8 +151,9 @@ func (inv *invocation) longer(yield func(name) bool) {
 }
 
 func (inv *invocation) enter(n name) {
-	inherited := slices.DeleteFunc(slices.Clone(inv.chain), func(p *Program) bool { return p.Leading })
-	inv.chain, inv.words, inv.operands = slices.Concat(inherited, []*Program{n.get()}), n.words, nil
+	chain := append(make([]*Program, 0, len(inv.chain)+1), inv.chain...)
+	chain = slices.DeleteFunc(chain, func(p *Program) bool { return p.Leading })
+	inv.chain, inv.words, inv.operands = append(chain, n.get()), n.words, nil
 }
 
 func (inv *invocation) operand(args []string) []string {

@@ -123,6 +123,7 @@ var builtin = sync.OnceValue(func() *catalog {
 func Prepare() {
 	c := builtin()
 	c.indexing.Do(c.makeIndex)
+	c.lookups.Add(fewLookups)
 	c.payloads()
 }
 
@@ -155,6 +156,9 @@ type name struct {
 	*entry[Program]
 }
 
+// fewLookups is as many programs as one call is likely to name. A check names hundreds, for which an index pays.
+const fewLookups = 16
+
 // names returns every name that starts with program.
 func (c *catalog) names(program string) []name {
 	if len(c.programs) == 0 || program == "" {
@@ -163,7 +167,6 @@ func (c *catalog) names(program string) []name {
 	if found, ok := c.byWord.Load(program); ok {
 		return found.([]name)
 	}
-	// One call looks a few programs up, and a check hundreds, for which an index pays.
 	var found []name
 	add := func(e *entry[Program]) {
 		for word, rest := range spellings(e.name) {
@@ -172,7 +175,7 @@ func (c *catalog) names(program string) []name {
 			}
 		}
 	}
-	if c.lookups.Add(1) > 16 {
+	if c.lookups.Add(1) > fewLookups {
 		c.indexing.Do(c.makeIndex)
 		for _, e := range c.index[program] {
 			add(e)
@@ -192,10 +195,14 @@ func (c *catalog) names(program string) []name {
 
 func (c *catalog) makeIndex() {
 	c.index = make(map[string][]*entry[Program], 2*len(c.programs))
+	all := make([]*entry[Program], len(c.programs))
 	for i := range c.programs {
 		e := &c.programs[i]
+		all[i] = e
 		for program := range spellings(e.name) {
-			if known := c.index[program]; len(known) == 0 || known[len(known)-1] != e {
+			if known := c.index[program]; known == nil {
+				c.index[program] = all[i : i+1 : i+1] // most programs have one entry, and need no list of their own
+			} else if known[len(known)-1] != e {
 				c.index[program] = append(known, e)
 			}
 		}
@@ -219,6 +226,9 @@ func spellings(names string) iter.Seq2[string, string] {
 // find returns the catalog's word for the program that a command names, and its entries.
 // It sees through a path, a Windows extension, a version and letter case.
 func (c *catalog) find(word string) (string, []name) {
+	if names := c.names(word); len(names) > 0 || len(c.programs) == 0 {
+		return word, names
+	}
 	base := path.Base(strings.ReplaceAll(word, `\`, "/"))
 	plain := strings.ToLower(base)
 	for _, suffix := range []string{".exe", ".cmd", ".bat"} {
@@ -227,7 +237,7 @@ func (c *catalog) find(word string) (string, []name) {
 	if at := strings.IndexByte(plain, '@'); at > 0 {
 		plain = plain[:at]
 	}
-	for _, program := range slices.Compact([]string{word, base, plain}) {
+	for _, program := range slices.Compact([]string{word, base, plain})[1:] {
 		if names := c.names(program); len(names) > 0 {
 			return program, names
 		}
@@ -288,10 +298,11 @@ func fits(pattern, word string) bool {
 
 // payload returns the content that makes a file of this name run {sh}, or "".
 func (l *Labeller) payload(file string) string {
+	base := path.Base(file)
 	for _, c := range []*catalog{l.own, builtin()} {
 		for _, p := range c.payloads() {
-			for pattern := range strings.FieldsSeq(strings.ReplaceAll(p.Files, "|", " ")) {
-				if glob.Word(pattern, path.Base(file)) || strings.Contains(pattern, "/") && glob.Match("**/"+pattern, file) {
+			for pattern := range strings.FieldsSeq(p.Files) {
+				if glob.Word(pattern, base) || strings.Contains(pattern, "/") && glob.Match("**/"+pattern, file) {
 					return p.Text
 				}
 			}

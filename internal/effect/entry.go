@@ -68,13 +68,16 @@ func statements(text string) iter.Seq2[string, string] {
 	}
 }
 
+// hasWord reports whether word is in a list of words with white space between them.
 func hasWord(list, word string) bool {
-	if !strings.Contains(list, word) {
-		return false
-	}
-	for w := range strings.FieldsSeq(list) {
-		if w == word {
-			return true
+	for from := 0; word != ""; {
+		i := strings.Index(list[from:], word)
+		if i < 0 {
+			break
+		}
+		start, end := from+i, from+i+len(word)
+		if from = start + 1; (start == 0 || list[start-1] <= ' ') && (end == len(list) || list[end] <= ' ') {
+			return !strings.ContainsAny(word, " \t\r\n")
 		}
 	}
 	return false
@@ -94,6 +97,9 @@ func (p *Program) option(name string, abbreviated bool) (o option, ok bool) {
 	ok = o.dry || o.takes || hasWord(p.Flags, name)
 	found := ""
 	for spellings, does := range p.Options {
+		if !strings.Contains(spellings, name) {
+			continue
+		}
 		for spelling := range strings.FieldsSeq(spellings) {
 			if (spelling == name || abbreviated && strings.HasPrefix(spelling, name)) && (found == "" || spelling < found) {
 				found, o.name, o.does = spelling, spelling, does

@@ -104,11 +104,14 @@ func (s site) gitHooks(names string) {
 
 // runsCommand reports whether git runs the value of a setting.
 func runsCommand(key string) bool {
-	return slices.ContainsFunc(strings.Fields(`core.fsmonitor core.sshcommand core.pager core.editor core.askpass core.gitproxy
-		sequence.editor pager.* alias.* credential*.helper diff.external diff.*.command diff.*.textconv filter.*.* merge.*.driver
-		*tool.*.cmd gpg*.program *.uploadpack *.receivepack uploadpack.packobjectshook submodule.*.update hook.*.command`),
-		func(pattern string) bool { return glob.Word(pattern, key) })
+	return slices.ContainsFunc(commandSettings(), func(pattern string) bool { return glob.Word(pattern, key) })
 }
+
+var commandSettings = sync.OnceValue(func() []string {
+	return strings.Fields(`core.fsmonitor core.sshcommand core.pager core.editor core.askpass core.gitproxy
+		sequence.editor pager.* alias.* credential*.helper diff.external diff.*.command diff.*.textconv filter.*.* merge.*.driver
+		*tool.*.cmd gpg*.program *.uploadpack *.receivepack uploadpack.packobjectshook submodule.*.update hook.*.command`)
+})
 
 // setting labels a value given to git by -c or git config, and reports whether it changes what git runs.
 func (s site) setting(key, value string) bool {
@@ -184,7 +187,7 @@ func refinePush(s site) bool {
 	inv, config := s.inv, s.gitConfig()
 	current := s.branch
 	if current == "" {
-		current = cmp.Or(s.askGit("symbolic-ref", "--quiet", "--short", "HEAD"), shell.Any)
+		current = cmp.Or(strings.TrimPrefix(s.symbolicRef("HEAD"), "refs/heads/"), shell.Any)
 	}
 	named, _ := inv.value("--repo")
 	remote := cmp.Or(named, config.Get("branch."+current+".pushRemote"), config.Get("remote.pushDefault"), config.Get("branch."+current+".remote"), "origin")
@@ -233,7 +236,18 @@ func (s site) protected(remote, branch string) bool {
 	if s.boundary.Protected(branch) || !shell.Known(branch) || strings.Contains(branch, "*") {
 		return true
 	}
-	return s.askGit("symbolic-ref", "--quiet", "refs/remotes/"+remote+"/HEAD") == "refs/remotes/"+remote+"/"+branch
+	return s.symbolicRef("refs/remotes/"+remote+"/HEAD") == "refs/remotes/"+remote+"/"+branch
+}
+
+// symbolicRef returns the ref that name stands for, or "". In the usual repository that is in a file.
+func (s site) symbolicRef(name string) string {
+	dir := git.Root(s.dir) + "/.git/"
+	if !exists(dir+"HEAD") || exists(dir+"reftable") {
+		return s.askGit("symbolic-ref", "--quiet", name)
+	}
+	text, _ := readScript(dir + name)
+	_, ref, _ := strings.Cut(text, "ref:")
+	return strings.TrimSpace(ref)
 }
 
 // askGit returns what a git command prints in the current folder, or "" if it fails.

@@ -32,12 +32,13 @@ const (
 type Labeller struct {
 	// Live means that the call is about to run, so that this process's environment and the files on
 	// disk are the ones that it will meet. Otherwise a label holds for any that it may meet later.
-	Live     bool
-	boundary *boundary.Boundary
-	gitTop   func() string // of the repository that holds the project
-	own      *catalog
-	texts    sync.Map // paths, to a function that returns their content
-	answers  sync.Map // git commands, to a function that returns their output
+	Live      bool
+	boundary  *boundary.Boundary
+	gitTop    func() string // of the repository that holds the project
+	own       *catalog
+	texts     sync.Map // paths, to a function that returns their content
+	manifests sync.Map // texts, to a function that decodes them
+	answers   sync.Map // git commands, to a function that returns their output
 	// GitConfig returns the project's git configuration.
 	GitConfig func() git.Config
 }
@@ -84,12 +85,18 @@ type site struct {
 // Label returns all that a call does, or that any call of a family might do.
 func (l *Labeller) Label(call Call) Label {
 	s := site{job: &job{Labeller: l, written: map[string]string{}, edited: map[string]bool{}, moved: map[string]string{}, scripts: map[string]string{}}}
-	s.dir = l.boundary.Root
+	buffer := effectBuffers.Get().(*[]Effect)
+	s.dir, s.label.Effects = l.boundary.Root, (*buffer)[:0]
 	if s.call(call); !s.budget.Spend(0) {
 		s.add(Unresolved, "a call that is too much to follow", "")
 	}
+	*buffer, s.label.Effects = s.label.Effects, append([]Effect(nil), s.label.Effects...)
+	effectBuffers.Put(buffer)
 	return s.label
 }
+
+// effectBuffers saves each of a check's hundreds of labels from growing a list of its own.
+var effectBuffers = sync.Pool{New: func() any { return new([]Effect) }}
 
 func (s site) call(call Call) {
 	s.dir = cmp.Or(call.Dir, s.dir)
@@ -176,7 +183,10 @@ func (s site) shell(text string, params []string) string {
 	}
 	scope := shell.Scope{
 		Dir: s.dir, Env: s.env, Params: params, Exact: s.Live && s.elsewhere == "", Budget: &s.budget,
-		Lookup: s.getenv, IsDir: s.isDir, Visit: s.visit,
+		// Unlike method values, these share one copy of s.
+		Lookup: func(name string) (string, bool) { return s.getenv(name) },
+		IsDir:  func(dir string) bool { return s.isDir(dir) },
+		Visit:  func(cmd *shell.Command) string { return s.visit(cmd) },
 	}
 	if s.cmd != nil && s.cmd.Input != text {
 		scope.Input = s.cmd.Input

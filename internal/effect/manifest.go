@@ -7,6 +7,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"countersign/internal/glob"
 	"countersign/internal/shell"
@@ -16,6 +17,15 @@ import (
 type manifest struct {
 	Name    string            `json:"name"`
 	Scripts map[string]string `json:"scripts"`
+}
+
+// manifest decodes a text once, since a policy may have a rule for each of its scripts.
+func (l *Labeller) manifest(text string) (manifest, error) {
+	decoded, _ := l.manifests.LoadOrStore(text, sync.OnceValues(func() (m manifest, err error) {
+		err = json.Unmarshal([]byte(text), &m)
+		return m, err
+	}))
+	return decoded.(func() (manifest, error))()
 }
 
 // nearest returns the first file with one of these names in the current folder, or else in the closest one above it.
@@ -86,9 +96,8 @@ func (s site) members(root string) []string {
 			if strings.Contains(file[len(path.Dir(root)):], "/node_modules/") {
 				continue
 			}
-			var m manifest
 			text, _ := s.content(file)
-			_ = json.Unmarshal([]byte(text), &m) // one with no name can still be named by its folder
+			m, _ := s.manifest(text) // one with no name can still be named by its folder
 			if all = append(all, file); slices.ContainsFunc(s.packages, func(p string) bool { return p == m.Name || p == path.Base(m.Name) || s.resolve(p) == path.Dir(file) }) {
 				named = append(named, file)
 			}
@@ -106,13 +115,15 @@ const pnpmExample = `{} --config.node-options='--import="data:text/javascript,im
 // manifestScript labels the scripts of one manifest that fit name, with those that run before and
 // after them. It reports whether there are any.
 func (s site) manifestScript(file, name string, args []string) (found bool) {
-	if text, ok := readScript(file); ok && s.Live && s.written[file] == shell.Any {
-		s.written[file] = text // the call rewrites it, as to change a version
+	if s.Live && s.written[file] == shell.Any { // the call rewrites it, as to change a version
+		if text, ok := readScript(file); ok {
+			s.written[file] = text
+		}
 	}
 	s.runs(file, "")
 	s.enter(file, name, func(text string) {
-		var m manifest
-		if err := json.Unmarshal([]byte(text), &m); err != nil && strings.Contains(text, shell.Any) {
+		m, err := s.manifest(text)
+		if err != nil && strings.Contains(text, shell.Any) {
 			s.add(Unresolved, "the content of "+file, "")
 		}
 		s, pnpm := s, s.program == "pnpm run" && s.inv.open == shell.Rest && name == shell.Rest

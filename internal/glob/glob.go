@@ -6,15 +6,32 @@ package glob
 import (
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 // Match reports whether name is in pattern.
 func Match(pattern, name string) bool {
-	// Most names fail on their last part, which takes no search.
+	// The folders that both spell alike need no search.
+	shared := 0
+	for i := 0; i < min(len(pattern), len(name)) && pattern[i] == name[i] && name[i] != '*'; i++ {
+		if name[i] == '/' {
+			shared = i + 1
+		}
+	}
+	pattern, name = pattern[shared:], name[shared:]
+	if clash(pattern, name) {
+		return false
+	}
 	if last := pattern[strings.LastIndexByte(pattern, '/')+1:]; last != "**" && !Word(last, name[strings.LastIndexByte(name, '/')+1:]) {
 		return false
 	}
 	return match(pattern, name)
+}
+
+// clash reports whether the first or last character is enough to show that text doesn't fit a pattern. It usually is.
+func clash(pattern, text string) bool {
+	differ := func(p, t byte) bool { return p != '*' && p|t < utf8.RuneSelf && p|0x20 != t|0x20 }
+	return pattern != "" && text != "" && (differ(pattern[0], text[0]) || differ(pattern[len(pattern)-1], text[len(text)-1]))
 }
 
 func match(pattern, name string) bool {
@@ -47,6 +64,9 @@ func MatchAny(patterns []string, name string) bool {
 
 // Word reports whether word fits pattern, in which * is any text at all.
 func Word(pattern, word string) bool {
+	if clash(pattern, word) {
+		return false
+	}
 	head, rest, wild := strings.Cut(pattern, "*")
 	if !wild {
 		return strings.EqualFold(pattern, word)

@@ -136,7 +136,7 @@ func (p page) paragraph(indent, colour, text string) {
 }
 
 func (p page) paint(code, text string) string {
-	if !p.Colour || code == "0" {
+	if !p.Colour || code == "0" || text == "" {
 		return text
 	}
 	return "\x1b[" + code + "m" + text + "\x1b[0m"
@@ -240,10 +240,7 @@ func (p page) causes(causes []check.Cause) {
 		p.line("  %s can %s%s", Count(len(group), "rule"), power, more)
 		for _, c := range shown {
 			rule := p.rule(c.Rule)
-			if what, _ := details(c); !strings.Contains(c.Rule.Text, what) {
-				rule += "  " + p.paint("2", p.fit(what, max(12, maxWidth-6-utf8.RuneCountInString(rule))))
-			}
-			p.line("    %s", rule)
+			p.line("    %s  %s", rule, p.paint("2", p.fit(means(c), max(12, maxWidth-6-utf8.RuneCountInString(rule)))))
 		}
 	}
 	p.heading("Fix")
@@ -260,6 +257,20 @@ func (p page) causes(causes []check.Cause) {
 	} else {
 		p.line("  `countersign fix` finds the cheapest edit, and can make it.")
 	}
+}
+
+// means says how a rule comes by its power, unless the rule itself shows that.
+func means(c check.Cause) string {
+	what, _ := details(c)
+	switch said := strings.Contains(c.Rule.Text, what); {
+	case said && c.Power <= check.Sends && strings.HasPrefix(c.Rule.Text, "Bash(") && strings.Contains(c.Rule.Text, "*"):
+		return "by the arguments that * admits"
+	case said:
+		return ""
+	case c.Power <= check.WritesPolicy:
+		return "through " + what
+	}
+	return what
 }
 
 func (p page) rule(r policy.Rule) string {

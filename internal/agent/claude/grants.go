@@ -136,6 +136,21 @@ func (j judge) toolGrants(r *rule) []policy.Grant {
 // shellFamily writes a Bash rule as shell text with shell.Rest for its wildcards. It returns false
 // if nothing that the rule matches can run, as with the fragments that the agent saves from loops.
 func shellFamily(r *rule) (string, bool) {
+	f := r.family.Load()
+	if f == nil {
+		f = new(family)
+		f.command, f.any = r.findFamily()
+		r.family.Store(f)
+	}
+	return f.command, f.any
+}
+
+type family struct {
+	command string
+	any     bool
+}
+
+func (r *rule) findFamily() (string, bool) {
 	text := strings.Join(r.pattern.parts, shell.Rest)
 	program, _, _ := strings.Cut(text, " ")
 	keyword := among(program, "if then elif else fi for while until do done case esac select function { }")

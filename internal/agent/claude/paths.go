@@ -35,7 +35,7 @@ func segments(name string) []string {
 	if hasDrive(name) {
 		name = name[:1] + name[2:]
 	}
-	return slices.DeleteFunc(strings.Split(strings.ToLower(name), "/"), func(part string) bool { return part == "" })
+	return slices.DeleteFunc(strings.Split(strings.ToLower(strings.TrimPrefix(name, "/")), "/"), func(part string) bool { return part == "" })
 }
 
 func inside(name, dir string) bool {
@@ -97,6 +97,7 @@ func (s *Settings) protected(name string) bool {
 			next = parts[i+1]
 		}
 		switch {
+		case part[0] != '.' && next != "": // only hidden folders are protected
 		case part == ".claude" && (next == "worktrees" || isAgentMemory(parts[i:])):
 		case among(part, protectedFolders), part == ".config" && next == "git":
 			return true

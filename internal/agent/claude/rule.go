@@ -3,6 +3,7 @@ package claude
 import (
 	"math/bits"
 	"strings"
+	"sync/atomic"
 
 	"countersign/internal/policy"
 )
@@ -15,6 +16,7 @@ type rule struct {
 	starred bool     // written Tool(*), which for a file tool reaches only the working folders
 	pattern wildcard // of a command, a tool's name, a host or a skill
 	path    pathPattern
+	family  atomic.Pointer[family] // each mode asks for it
 }
 
 // parseRule returns nil for text that the agent would ignore.
