@@ -146,20 +146,6 @@ func TestAnyChangedByte(t *testing.T) {
 	}
 }
 
-func TestVerifyEnd(t *testing.T) {
-	l := filled(t, 6)
-	log := read(t, l.Path())
-	half := int64(len(log) / 2)
-	for at, damaged := range map[int]bool{10: false, len(log) - 100: true} {
-		changed := slices.Clone(log)
-		changed[at]++
-		write(t, l.Path(), changed)
-		if c, err := l.VerifyEnd(half + 10); (err != nil) != damaged || err == nil && (c.Entries != 6 || c.Skipped != 4) {
-			t.Errorf("changed at %d: %+v, %v", at, c, err)
-		}
-	}
-}
-
 // FuzzEdit replaces any part of a log by any bytes. It must then verify only if its entries are as they
 // were, the gate must be able to go on, and going on must neither hide damage nor make any.
 func FuzzEdit(f *testing.F) {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math"
 	"os"
 
 	"github.com/rogpeppe/go-internal/lockedfile"
@@ -15,33 +14,18 @@ import (
 // Chain is a log that verified.
 type Chain struct {
 	Entries int64
-	Skipped int64  // of those, how many at the start weren't looked at
 	Head    string // the last entry's hash, which vouches for all of them
 	Torn    int64  // how many times a killed writer left part of a line
 }
 
 // Verify checks every line against its hash, the line before it and the head. It returns the first
 // Damage that it finds. A log and head that were both rewritten to match can't be told from true ones.
-func (l Ledger) Verify() (Chain, error) { return l.VerifyEnd(math.MaxInt64) }
-
-// VerifyEnd is Verify for the lines in about the last n bytes.
-func (l Ledger) VerifyEnd(n int64) (chain Chain, _ error) {
+func (l Ledger) Verify() (chain Chain, _ error) {
 	h, found, size, err := l.snapshot()
 	if err != nil {
 		return chain, unreadable(err)
 	}
 	r, last := l.Reader(), []byte(genesis())
-	if size > n { // the rest of a line, and then one that is taken at its word
-		var first link
-		r.offset = size - n
-		if err := r.lines(func(line []byte) bool { first, err = readLink(line); return r.line < 2 }); err != nil {
-			return chain, err
-		}
-		if err != nil || r.line < 2 {
-			return l.Verify() // which can say where the damage is
-		}
-		r.line, chain.Entries, chain.Skipped, last = first.seq, first.seq, first.seq, bytes.Clone(first.hash)
-	}
 	var damage error
 	err = r.lines(func(line []byte) bool {
 		switch e, err := readLink(line); {
