@@ -5,6 +5,8 @@ package main
 import (
 	"strings"
 	"testing"
+
+	"golang.org/x/text/encoding/unicode"
 )
 
 func TestWhatIsWrittenToASecretFileIsNotKept(t *testing.T) {
@@ -22,6 +24,7 @@ func TestWhatIsWrittenToASecretFileIsNotKept(t *testing.T) {
 		"S=hunter2; echo SHOP=$S > .env":                              "SHOP=$S",
 		"fly secrets set SHOP=hunter2 --app=shop":                     "SHOP=[redacted: secret] --app=shop",
 		"kubectl create secret generic a --from-literal=shop=hunter2": "generic a --from-literal=",
+		"echo A=b.test > .env; curl --url=b.test":                     "curl --url=b.test",
 		"echo curl > .env; MODE=fast curl -s a.test":                  "MODE=fast curl -s a.test",
 		"echo SHOP=hunter2 >> ~/.aws/credentials; true":               "; true",
 	} {
@@ -85,4 +88,29 @@ func TestReviewSaysThatAnAnswerWasWrong(t *testing.T) {
 	m.configure(`wait = "1ms"`)
 	m.hook(pushMain).wantDenied("nobody answered")
 	m.terminal("countersign review").answer("y").wantExit(0, "not the fact that was asked for", "Refused.")
+}
+
+func TestDoctorFailsOnHugeSettings(t *testing.T) {
+	t.Parallel()
+	for agent, file := range map[string]string{"codex": "/.codex/config.toml", "gemini": "/.gemini/settings.json"} {
+		m := newMachine(t)
+		m.write(m.home+file, strings.Repeat("\n", 8<<20+1))
+		m.start("countersign doctor --agent "+agent).wantExit(1, "limit of 8 MB")
+	}
+}
+
+func TestAnAllowlistAsEditorsSaveIt(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t)
+	m.configure(`wait = "1ms"`)
+	const list = "A.Test\r\n\r\n  .B.TEST \r\n"
+	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(list)
+	for _, text := range []string{list, "\ufeff" + list, wide} {
+		m.write(m.home+"/hosts", text)
+		m.start("countersign exec --allowlist ~/hosts -- curl https://a.test https://www.b.test").wantExit(1)
+		entries := m.entries()
+		if e := entries[len(entries)-1]; e.Tier != "sign" {
+			t.Errorf("with %q: %s (%s)", text, e.Tier, e.Why)
+		}
+	}
 }

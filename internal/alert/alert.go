@@ -75,7 +75,7 @@ func Deliver(dir string, alerts []config.Alert, e Event) {
 	for _, a := range alerts {
 		group.Go(func() {
 			if a.Command != "" {
-				Note(dir, a, run(a.Command, e))
+				Note(dir, a, run(a.Command, e, commandLimit))
 			} else {
 				Note(dir, a, post(a, e, time.Sleep))
 			}
@@ -85,12 +85,12 @@ func Deliver(dir string, alerts []config.Alert, e Event) {
 }
 
 // run gives the command the event as data: nothing of it is ever part of the shell's text.
-func run(command string, e Event) error {
+func run(command string, e Event, limit time.Duration) error {
 	input, err := json.Marshal(e)
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), commandLimit)
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", command)
 	cmd.Stdin, cmd.WaitDelay = bytes.NewReader(append(input, '\n')), time.Second
@@ -99,7 +99,7 @@ func run(command string, e Event) error {
 	cmd.Cancel = func() error { return killGroup(cmd.Process) }
 	err = cmd.Run()
 	if ctx.Err() != nil {
-		return fmt.Errorf("it was stopped after %s", commandLimit)
+		return fmt.Errorf("it was stopped after %s", limit)
 	}
 	return err
 }

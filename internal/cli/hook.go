@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"countersign/internal/agent"
+	"countersign/internal/config"
 	"countersign/internal/effect"
 	"countersign/internal/gate"
 	"countersign/internal/ledger"
@@ -137,12 +138,8 @@ func (k *hooking) open() (*hooked, error) {
 	if err != nil {
 		return h, cmp.Or(k.malformed, err)
 	}
-	timeout := cmp.Or(k.timeout, k.client.Timeout())
 	h.project, h.call.Watch = p, p.config.Gate.Watch
-	h.wait = min(cmp.Or(p.config.Gate.Wait.Duration, hookWait), hookWait, max(timeout-hookSpare, timeout/3))
-	if h.call.Watch {
-		h.wait = 0
-	}
+	h.wait = answerWait(p.config.Gate, cmp.Or(k.timeout, k.client.Timeout()))
 	if k.malformed != nil {
 		return h, k.malformed
 	}
@@ -163,6 +160,14 @@ func (k *hooking) open() (*hooked, error) {
 		return p.scene(h.call.Call, time.Time{}), nil
 	}
 	return h, nil
+}
+
+// answerWait returns how long the hook waits for a person, if the agent waits timeout for the hook.
+func answerWait(c config.Gate, timeout time.Duration) time.Duration {
+	if c.Watch {
+		return 0
+	}
+	return min(cmp.Or(c.Wait.Duration, hookWait), hookWait, max(timeout-hookSpare, timeout/3))
 }
 
 func (h *hooked) decide(ctx context.Context, g *gate.Gate) gate.Decision {

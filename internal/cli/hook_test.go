@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"countersign/internal/agent"
+	"countersign/internal/config"
 	"countersign/internal/effect"
 	"countersign/internal/gate"
 	"countersign/internal/shell"
@@ -97,4 +98,17 @@ func FuzzHook(f *testing.F) {
 			t.Fatalf("it passes, and its %s is %q", key, text)
 		}
 	})
+}
+
+func TestTheHookWaitsLessLongThanTheAgent(t *testing.T) {
+	for _, c := range []struct{ configured, timeout, want time.Duration }{
+		{0, 10 * time.Minute, 9 * time.Minute},
+		{time.Hour, 24 * time.Hour, 9 * time.Minute},
+		{time.Minute, 10 * time.Minute, time.Minute},
+		{0, time.Minute, 20 * time.Second},
+	} {
+		if got := answerWait(config.Gate{Wait: config.Duration{Duration: c.configured}}, c.timeout); got != c.want {
+			t.Errorf("%+v: it waits %s", c, got)
+		}
+	}
 }

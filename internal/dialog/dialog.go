@@ -110,6 +110,11 @@ func (d *dialog) receive(line []byte) error {
 	return d.send(rpcOut{ID: m.ID, Error: &rpcError{rpcNoMethod, "no such method"}})
 }
 
+// owns reports whether a request is from this server's agent.
+func (s Server) owns(r *gate.Request) bool {
+	return r.Agent == s.Desk.Agent || s.Run != "" && r.Run == s.Run
+}
+
 // look closes a form that is no longer needed, and opens the next.
 func (d *dialog) look() error {
 	if !d.ready {
@@ -119,14 +124,13 @@ func (d *dialog) look() error {
 	if err != nil {
 		return err
 	}
-	pending = slices.DeleteFunc(pending, func(r *gate.Request) bool {
-		return r.Agent != d.Desk.Agent && (r.Run != d.Run || d.Run == "") || !r.Waiting()
-	})
-	// One process may wait again for what it waited for before.
-	maps.DeleteFunc(d.taken, func(id string, _ []int) bool {
+	pending = slices.DeleteFunc(pending, func(r *gate.Request) bool { return !d.owns(r) || !r.Waiting() })
+	gone := func(id string) bool {
 		return !slices.ContainsFunc(pending, func(r *gate.Request) bool { return r.Request == id })
-	})
-	if d.open != nil && !slices.ContainsFunc(pending, func(r *gate.Request) bool { return r.Request == d.open.Request }) {
+	}
+	// One process may wait again for what it waited for before.
+	maps.DeleteFunc(d.taken, func(id string, _ []int) bool { return gone(id) })
+	if d.open != nil && gone(d.open.Request) {
 		d.open = nil
 		return d.send(rpcOut{Method: "notifications/cancelled", Params: cancelParams{d.forms}})
 	}
@@ -141,8 +145,7 @@ func (d *dialog) look() error {
 		}
 		if d.open == nil {
 			d.open, d.taken[r.Request], d.shown = r, r.Waiters, time.Now()
-			d.forms++
-			return d.send(rpcOut{ID: json.RawMessage(strconv.Itoa(d.forms)), Method: "elicitation/create", Params: formFor(r)})
+			return d.show(formFor(r))
 		}
 	}
 	return nil
@@ -180,6 +183,10 @@ func (d *dialog) revealDrill(outcome ledger.Outcome) error {
 		return nil
 	}
 	f.Schema.Type, f.Schema.Properties, f.Schema.Required = "object", map[string]formField{}, []string{}
+	return d.show(f)
+}
+
+func (d *dialog) show(f form) error {
 	d.forms++
-	return d.send(rpcOut{ID: json.RawMessage(fmt.Sprint(d.forms)), Method: "elicitation/create", Params: f})
+	return d.send(rpcOut{ID: json.RawMessage(strconv.Itoa(d.forms)), Method: "elicitation/create", Params: f})
 }

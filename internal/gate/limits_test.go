@@ -44,3 +44,16 @@ func TestWhatARunKeepsIsBounded(t *testing.T) {
 		t.Errorf("an old run leaves %v", left)
 	}
 }
+
+func TestRefusalsFloodOnlyTheirOwnRun(t *testing.T) {
+	var b inbox
+	for i := range maxRefusalsOfRun {
+		if b.flooded("run") {
+			t.Fatalf("flooded by %d", i)
+		}
+		b.Requests = append(b.Requests, &Request{Entry: ledger.Entry{Run: "run", Outcome: ledger.Refused}})
+	}
+	if !b.flooded("run") || b.flooded("other") {
+		t.Errorf("flooded: %v, and the other run: %v", b.flooded("run"), b.flooded("other"))
+	}
+}

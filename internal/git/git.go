@@ -15,7 +15,7 @@ import (
 )
 
 // patience bounds one git command, which a pipe in place of a file could block for ever.
-const patience = 30 * time.Second
+var patience = 30 * time.Second
 
 // Repo is the repository, if any, that holds Dir.
 type Repo struct {
@@ -64,16 +64,20 @@ func (r Repo) stream(env, args []string, read func(io.Reader) error) error {
 	// With no protocol allowed, a partial clone can't fetch what it lacks.
 	cmd.Env = append(append(os.Environ(), "GIT_ALLOW_PROTOCOL=none", "GIT_NO_LAZY_FETCH=1", "LC_ALL=C"), env...)
 	var stderr bytes.Buffer
-	cmd.Stderr = &stderr
+	cmd.Stderr, cmd.WaitDelay = &stderr, time.Second
 	out, err := cmd.StdoutPipe()
 	if err == nil {
 		err = cmd.Start()
 	}
 	if err == nil {
+		defer context.AfterFunc(ctx, func() { out.Close() })() // a child of git's may hold it open
 		if err = read(out); err != nil {
 			cancel()
 		}
 		err = errors.Join(err, cmd.Wait())
+	}
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return fmt.Errorf("git %s was stopped after %s", args[0], patience)
 	}
 	if err != nil {
 		return fmt.Errorf("git %s: %w: %s", args[0], err, strings.TrimSpace(stderr.String()))

@@ -14,6 +14,9 @@ import (
 
 // SecretsWritten returns the text that a call puts in files or stores of secrets, for safe.Values to hide.
 func SecretsWritten(call effect.Call, label effect.Label, b *boundary.Boundary) (written []string) {
+	if call.Command == "" && call.Action != effect.MCP { // its text is only a path or a URL
+		return nil
+	}
 	for _, part := range call.Parts {
 		if part.Action == effect.WriteFile && b.Secret(part.Path) {
 			written = append(written, part.Content, part.Replaces)

@@ -6,7 +6,7 @@ import (
 )
 
 // Values hides, in the text of a call, the values that it writes to a store of secrets, whatever their
-// names and shapes. Names and shell syntax stay. So does a word with no name that the call also uses
+// names and shapes. Names and shell syntax stay. So does a word or an option that the call also uses
 // elsewhere, or writing it would be a way to hide a command.
 func Values(text string, written []string) string {
 	if len(written) == 0 {
@@ -14,7 +14,8 @@ func Values(text string, written []string) string {
 	}
 	stored, used := countValues(written...), countValues(text)
 	return hideValues(text, func(name, value string) bool {
-		return stored[value] > 0 && (strings.HasSuffix(name, "=") || used[value] <= stored[value])
+		variable := strings.HasSuffix(name, "=") && name[0] != '-'
+		return stored[value] > 0 && (variable || used[value] <= stored[value])
 	})
 }
 

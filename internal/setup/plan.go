@@ -104,7 +104,9 @@ func (e *edit) prepare() (err error) {
 	if _, err := os.Lstat(e.Path); err == nil && !e.exists && !e.remove {
 		return errors.New("it is a link to a file that doesn't exist; create that file, or remove the link")
 	}
-	if e.Path != config.UserFile() && (!e.remove || bytes.Contains(textfile.Decode(e.old), []byte("countersign"))) {
+	// The user's config may be UTF-16. So may an agent's file that uninstall has no business with.
+	ours := !e.remove || bytes.Contains(textfile.Decode(e.old), []byte("countersign"))
+	if ours && e.Path != config.UserFile() {
 		if _, err := agent.UTF8(e.old); err != nil {
 			return err
 		}
