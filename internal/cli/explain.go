@@ -148,10 +148,5 @@ func (x explanation) write(w io.Writer, format string, p *project) error {
 	if len(x.Effects) == 0 {
 		lines = append(lines, "does   nothing of note")
 	}
-	for _, line := range lines {
-		if _, err := fmt.Fprintln(w, safe.Line(line)); err != nil {
-			return err
-		}
-	}
-	return nil
+	return writeLines(w, lines)
 }

@@ -44,6 +44,7 @@ type fixLine struct {
 	Rule  string   `json:"rule,omitempty"`
 	Place string   `json:"place,omitempty"`
 	What  string   `json:"what"`
+	Next  string   `json:"next,omitempty"` // the step that would settle it
 }
 
 type fixCost struct {
@@ -132,7 +133,7 @@ func (p *project) fixReport(plans fix.Plans) *fixReport {
 		out.Moves = append(out.Moves, line)
 	}
 	for _, c := range plan.Left {
-		line := fixLine{Rule: redacted(c.Rule.Text), Place: p.place(c.Rule), What: redacted(strings.Trim(c.What+"; "+c.Fix, "; "))}
+		line := fixLine{Rule: redacted(c.Rule.Text), Place: p.place(c.Rule), What: redacted(c.What), Next: redacted(c.Fix)}
 		if c.Power < check.Screened {
 			line.What = strings.TrimSuffix("can "+c.Power.String()+": "+line.What, ": ")
 		}
@@ -174,7 +175,13 @@ func (r *fixReport) String() string {
 	line := func(format string, args ...any) { w.WriteString(safe.Line(fmt.Sprintf(format, args...)) + "\n") }
 	list := func(lines ...fixLine) {
 		for _, l := range lines {
+			if !r.verbose {
+				l.Rule = report.Cut(l.Rule, 60)
+			}
 			line("  %s", strings.TrimLeft(strings.TrimSpace(l.Place+"  "+l.Rule)+": "+l.What, ": "))
+			if l.Next != "" {
+				line("    → %s", l.Next)
+			}
 		}
 	}
 	switch {

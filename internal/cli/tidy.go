@@ -95,7 +95,7 @@ func (p *project) tidy(write bool) ([]tidyFinding, error) {
 }
 
 func printTidy(w io.Writer, findings []tidyFinding) {
-	removable, removed := 0, 0
+	removable, removed, kinds := 0, 0, map[string]int{}
 	for _, f := range findings {
 		fmt.Fprintln(w, safe.Line(fmt.Sprintf("%s:%d: %s: %s", f.File, f.Line, f.Name, f.Why)))
 		for _, detail := range [][2]string{{string(f.List), f.Rule}, {"by", f.By}, {"write", f.Instead}} {
@@ -103,11 +103,14 @@ func printTidy(w io.Writer, findings []tidyFinding) {
 				fmt.Fprintf(w, "  %6s  %s\n", detail[0], safe.Line(detail[1]))
 			}
 		}
-		if f.Removed {
+		if kinds[f.Name]++; f.Removed {
 			removed++
 		} else if f.Removable {
 			removable++
 		}
+	}
+	if len(kinds) > 1 {
+		fmt.Fprintf(w, "\nBy kind: %s.", counts(kinds))
 	}
 	switch {
 	case len(findings) == 0:

@@ -38,7 +38,7 @@ func Write(changes []claude.Change, verify func() error) error {
 		}
 	}
 	if undoing != nil {
-		return fmt.Errorf("%w; and undoing the edit failed, so compare the files with the diff above: %w", err, undoing)
+		return fmt.Errorf("%w; and undoing the edit failed, so look the settings over by hand: %w", err, undoing)
 	}
 	return fmt.Errorf("%w; the files are as they were", err)
 }

@@ -112,7 +112,7 @@ func (p webPage) graph(entries []entry, witnessed []finding) {
 				n.class += " lit"
 			}
 			p.tag(`<g class="%s"><title>%s</title><rect x="%d" y="%d" width="%d" height="%d" rx="5"/><text x="%d" y="%d">%s</text></g>`,
-				n.class, n.text, c.x, n.y-boxHeight/2, c.width, boxHeight, c.x+8, n.y+4, cut(n.text, int(float64(c.width-16)/charWidth)))
+				n.class, n.text, c.x, n.y-boxHeight/2, c.width, boxHeight, c.x+8, n.y+4, Cut(n.text, int(float64(c.width-16)/charWidth)))
 		}
 	}
 	p.tag(`</svg>`)

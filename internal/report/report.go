@@ -139,8 +139,8 @@ func (p Project) step(step check.Step) string {
 	return text
 }
 
-// cut makes text one harmless line of at most width characters.
-func cut(text string, width int) string {
+// Cut makes text one harmless line of at most width characters.
+func Cut(text string, width int) string {
 	runes := []rune(safe.Line(text))
 	if len(runes) > width {
 		return string(runes[:width-1]) + "…"

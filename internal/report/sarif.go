@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"countersign/internal/check"
 	"countersign/internal/git"
@@ -172,7 +173,9 @@ func (run *sarifRun) add(p Project) {
 		twins[identity]++
 		result.Fingerprints = map[string]string{"countersign/v1": fmt.Sprintf("%.16x:%d", sha256.Sum256([]byte(identity)), twins[identity])}
 		if p.Since != nil {
-			result.Baseline = map[bool]string{true: "new", false: "unchanged"}[e.fails]
+			if result.Baseline = "unchanged"; e.fails {
+				result.Baseline = "new"
+			}
 		}
 		if e.accepted != "" {
 			result.Suppressions = append(result.Suppressions, sarifSuppression{"external", "accepted", safe.Line(e.accepted)})
@@ -206,6 +209,8 @@ func (run *sarifRun) location(p Project, rule policy.Rule) (at sarifLocation) {
 }
 
 // plain escapes what SARIF reads in a message as a link or a placeholder.
-func plain(text string) sarifText {
-	return sarifText{strings.NewReplacer(`\`, `\\`, "[", `\[`, "]", `\]`, "{", "{{", "}", "}}").Replace(safe.Line(text))}
-}
+func plain(text string) sarifText { return sarifText{sarifEscapes().Replace(safe.Line(text))} }
+
+var sarifEscapes = sync.OnceValue(func() *strings.Replacer {
+	return strings.NewReplacer(`\`, `\\`, "[", `\[`, "]", `\]`, "{", "{{", "}", "}}")
+})

@@ -19,6 +19,7 @@ const (
 	maxDoubts  = 6
 	maxAssumed = 8
 	maxWidth   = 100
+	ruleWidth  = 48
 	maxLines   = 4 // of one paragraph
 )
 
@@ -153,7 +154,7 @@ func (p page) fit(text string, width int) string {
 	if p.Verbose {
 		return safe.Line(text)
 	}
-	return cut(text, width)
+	return Cut(text, width)
 }
 
 // Count writes a number with its noun.
@@ -184,7 +185,11 @@ func (p page) table() {
 }
 
 func (p page) witness(f finding) {
-	p.heading(fmt.Sprintf("Witness for %s in %s mode: the agent runs %s unasked", safe.Line(f.Region), f.mode, map[bool]string{true: "this", false: "each of these"}[len(f.Witness) == 1]))
+	steps := "each of these"
+	if len(f.Witness) == 1 {
+		steps = "this"
+	}
+	p.heading(fmt.Sprintf("Witness for %s in %s mode: the agent runs %s unasked", safe.Line(f.Region), f.mode, steps))
 	for i, step := range f.Witness {
 		p.line("  %d. %s  %s", i+1, safe.Line(step.Tool), p.paint("36", p.fit(p.step(step), 4*maxWidth)))
 		p.line("     %s", p.paint("2", p.fit(strings.TrimSpace(redact(step.Rule.Text)+"  "+p.where(step.Rule)), maxWidth)))
@@ -274,7 +279,7 @@ func means(c check.Cause) string {
 }
 
 func (p page) rule(r policy.Rule) string {
-	return strings.TrimSpace(p.fit(p.where(r), 50) + "  " + p.fit(redact(r.Text), 48))
+	return strings.TrimSpace(p.fit(p.where(r), 50) + "  " + p.fit(redact(r.Text), ruleWidth))
 }
 
 func (p page) doubts(causes []check.Cause) {
@@ -306,7 +311,7 @@ func doubt(c check.Cause) string {
 	if c.Power < check.Screened {
 		return "may " + c.Power.String() + strings.TrimSuffix(" ("+what+")", " ()") + ", but no witness was found"
 	}
-	if why, name, ok := strings.Cut(what, ": "); ok && strings.Contains(c.Rule.Text, name) {
+	if why, name, ok := strings.Cut(what, ": "); ok && len(c.Rule.Text) <= ruleWidth && strings.Contains(c.Rule.Text, name) {
 		return why // the rule is beside it
 	}
 	return what
