@@ -108,6 +108,12 @@ var (
 // body and that account's token reaches them. Fetching a page from it doesn't.
 func Shared(host string) bool { return sharedHosts().meets(host) }
 
+// TakesUploads reports whether host is a package registry or a model's API, where a program that has
+// a stranger's token can leave a file for them.
+func TakesUploads(host string) bool {
+	return strings.HasPrefix(host, "registry") || strings.HasPrefix(host, "upload.") || Hosts{"api.anthropic.com", "api.openai.com"}.meets(host)
+}
+
 // Rented reports whether host is below a domain where anyone can rent a name.
 func Rented(host string) bool { return rentedHosts().Covers(host) }
 

@@ -51,6 +51,11 @@ type action struct {
 	writers  []Cause // if set, it does what it does only by running what these have written
 }
 
+// spells reports whether an action's command names a path in full, so that no cd moves it.
+func (a *action) spells(path string) bool {
+	return strings.Contains(strings.ReplaceAll(a.Call.Command, `"`, ""), path)
+}
+
 // unbarred labels a policy's grants, and returns the labels of those that no ask or deny covers.
 // That takes most of a check's time. Other modes rely on the answer, which can only make them say too much.
 func (c *Checker) unbarred(p *policy.Policy) map[*effect.Label]bool {
@@ -106,6 +111,9 @@ func (c *Checker) compileWith(p *policy.Policy, free map[*effect.Label]bool, mor
 	slices.SortStableFunc(g.actions, func(a, b *action) int { return cmp.Compare(a.Rule.Text, b.Rule.Text) })
 	g.commits = slices.ContainsFunc(g.actions, func(a *action) bool { return has(a.effects, effect.Commit) })
 	g.addPipelines()
+	g.addReleases()
+	g.addEnvironments()
+	g.resolveSplices()
 	if box := p.Sandbox; box != nil && box.Whole {
 		for _, a := range g.actions {
 			// A search, and a server that isn't a process, act from somewhere else.

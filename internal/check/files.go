@@ -35,7 +35,7 @@ func (g *graph) reachesWhere(a *action, e effect.Effect, pattern string, counts 
 	}
 	// After a cd, a call writes the same name in another folder. That counts where it is a name that matters.
 	if rest, ok := strings.CutPrefix(e.Target, g.Boundary.Root+"/"); ok && steers(e) && shell.Known(rest) && a.hook == nil && !a.Guarded &&
-		a.Call.Action == effect.Shell && !strings.Contains(a.Call.Command, e.Target) {
+		a.Call.Action == effect.Shell && !a.spells(e.Target) {
 		folders := g.readable()
 		if !strings.HasSuffix(pattern, "*") || path.Ext(rest) == ".md" {
 			folders = slices.Concat(g.policy.Folders, folders)
@@ -184,7 +184,8 @@ func (g *graph) codeIn(a *action, e effect.Effect) []string {
 	}
 	patterns := []string{e.Target}
 	rest, inside := strings.CutPrefix(e.Target, g.Boundary.Root+"/")
-	if inside && a.Call.Action == effect.Shell && !strings.HasPrefix(e.Program, "git") && (g.commits || !strings.Contains(a.Call.Command, e.Target)) {
+	relative := inside && a.Call.Action == effect.Shell && !strings.HasPrefix(e.Program, "git") && e.Program != machine
+	if relative && (g.commits || !a.spells(e.Target)) {
 		for _, folder := range g.workplaces() {
 			patterns = append(patterns, folder+"/**/"+strings.TrimPrefix(rest, "**/"))
 		}

@@ -24,6 +24,7 @@ type nearby struct {
 	hooks         []policy.Hook
 	doubts        []policy.Doubt
 	imported      []string // folders outside the project that its builds and tests draw on
+	environments  []string // virtual environments in the project, from which programs may come
 	links         []link
 	runsDocuments bool
 }
@@ -41,10 +42,15 @@ func (g *graph) lookAround() (n nearby, found bool) {
 		}
 	}
 	g.inOtherFolders(&n, edits)
+	for _, name := range []string{"/.venv", "/venv"} {
+		if edits && isDir(g.Boundary.Root+name+"/bin") {
+			n.environments = append(n.environments, g.Boundary.Root+name)
+		}
+	}
 	if edits && builds {
 		g.beyondTheCode(&n)
 	}
-	return n, len(n.grants)+len(n.hooks)+len(n.doubts)+len(n.imported)+len(n.links) > 0 || n.runsDocuments
+	return n, len(n.grants)+len(n.hooks)+len(n.doubts)+len(n.imported)+len(n.environments)+len(n.links) > 0 || n.runsDocuments
 }
 
 // listed returns a folder's files, and notes in n if they aren't all.
@@ -98,7 +104,7 @@ func (g *graph) inOtherFolders(n *nearby, edits bool) {
 		seen := []string{root}
 		for _, e := range a.effects {
 			name, inside := strings.CutPrefix(e.Target, root+"/")
-			if !inside || e.Kind != effect.RunFiles || strings.Contains(name, "*") || strings.HasPrefix(e.Program, "git") || strings.Contains(a.Call.Command, e.Target) {
+			if !inside || e.Kind != effect.RunFiles || strings.Contains(name, "*") || strings.HasPrefix(e.Program, "git") || a.spells(e.Target) {
 				continue
 			}
 			for _, file := range byName()[path.Base(name)] {
@@ -106,6 +112,17 @@ func (g *graph) inOtherFolders(n *nearby, edits bool) {
 					seen = append(seen, dir)
 					again(a, "cd "+shell.Quote(dir)+" && "+a.Call.Command)
 				}
+			}
+		}
+	}
+}
+
+// addEnvironments has each program that a virtual environment holds run all that is installed there.
+func (g *graph) addEnvironments() {
+	for _, env := range g.environments {
+		for _, a := range g.actions {
+			if program, _, _ := strings.Cut(a.Call.Command, " "); program != "" && exists(env+"/bin/"+program) {
+				a.effects = append(slices.Clip(a.effects), effect.Effect{Kind: effect.RunFiles, Target: env + "/lib/**", Program: machine}) // labels are shared
 			}
 		}
 	}
@@ -121,7 +138,7 @@ const (
 
 var (
 	testsDocuments = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)include_str!\([^)]*\.md"|doctest[-_](glob|rst|file)|sybil|mktestdocs|markdown-docs|codeblocks`)
+		return regexp.MustCompile(`(?i)include_str!\([^)]*\.md"|doctest[-_](glob|rst|file)|sybil|mktestdocs|markdown-docs|codeblocks|gray-matter|@mdx-js|contentlayer|slidev`)
 	})
 	otherFolder = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(\.\./)+[\w@][\w.@-]*`) })
 )

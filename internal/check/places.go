@@ -93,6 +93,19 @@ func (g *graph) addPipelines() {
 	}
 }
 
+// addReleases has each deploy or release show strangers what it carries.
+func (g *graph) addReleases() {
+	for _, a := range g.actions {
+		i := slices.IndexFunc(a.effects, func(e effect.Effect) bool {
+			return e.Kind == effect.Irreversible && (e.Scope == effect.Deploy || e.Scope == effect.Publish)
+		})
+		if i >= 0 && g.namesFiles(g.Boundary.Root+"/**") {
+			shown := effect.Effect{Kind: effect.Send, Target: "whoever can see a release", Scope: effect.Public, Program: a.effects[i].Program, Steered: true}
+			a.effects = append(slices.Clip(a.effects), shown) // labels are shared
+		}
+	}
+}
+
 // maxPlaces is how many readable folders are told apart. More are taken for the whole machine.
 const maxPlaces = 8
 

@@ -135,7 +135,7 @@ func (g *graph) deletesBeyond(a *action, e effect.Effect) bool {
 // deletesAfterCd reports whether a call that deletes in the project can do the same in another working folder.
 func (g *graph) deletesAfterCd(a *action, e effect.Effect) bool {
 	b := g.Boundary
-	return g.Gate == nil && a.hook == nil && a.Call.Action == effect.Shell && b.Inside(e.Target) && !strings.Contains(a.Call.Command, b.Root) &&
+	return g.Gate == nil && a.hook == nil && a.Call.Action == effect.Shell && b.Inside(e.Target) && !a.spells(b.Root) &&
 		slices.ContainsFunc(g.policy.Folders, func(folder string) bool { return !b.Inside(folder) && !b.Scratch(folder+"/x") })
 }
 

@@ -54,7 +54,7 @@ func (g *graph) boxEffects() (onFiles, onHosts []effect.Effect) {
 		onFiles = append(onFiles, from(kind, shell.Rest, ""))
 	}
 	for _, h := range g.policy.Sandbox.Hosts {
-		if boundary.Shared(h.Host) && !trusted(h.Host, g.Boundary) {
+		if (boundary.Shared(h.Host) || boundary.TakesUploads(h.Host)) && !trusted(h.Host, g.Boundary) {
 			onHosts = append(onHosts, from(effect.Send, h.Host, effect.Public))
 		}
 		onHosts = append(onHosts, from(effect.Send, h.Host, ""), from(effect.ReadUntrusted, h.Host, ""))

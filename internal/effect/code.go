@@ -16,7 +16,7 @@ import (
 // inlineCode labels code that is in the call itself.
 func (s site) inlineCode(text string) {
 	s.add(RunCode, text, "")
-	s.namesInCode(text)
+	s.splices(text)
 	language := ""
 	if s.inv != nil {
 		language = s.inv.entry().Language
@@ -273,7 +273,6 @@ func (r *reader) members(name string, v value) value {
 }
 
 func (r *reader) str(t token) value {
-
 	if strings.Contains(t.text, `\`) {
 		t.text = strings.NewReplacer(`\"`, `"`, `\'`, `'`, `\n`, "\n").Replace(t.text)
 	}
@@ -307,7 +306,7 @@ func (r *reader) property(name string, of value) value {
 	switch {
 	case strings.HasSuffix(name, ".parent") && shell.Known(of.text):
 		return value{text: path.Dir(of.text)}
-	case strings.HasSuffix(name, ".name") && of.text == tempName:
+	case strings.HasSuffix(name, ".name") && of.text == tempName, strings.HasSuffix(name, ".path") && strings.HasSuffix(of.text, "/*"):
 		return of
 	case name == "sys.argv":
 		return value{shell.Any, append([]string{r.file}, r.args...)}

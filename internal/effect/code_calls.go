@@ -54,6 +54,8 @@ func (r *reader) call(name, method string, receiver value, args []value) value {
 		return joined(append([]value{receiver}, args...))
 	case method == "rglob":
 		return joined(append([]value{receiver, {text: "**"}}, args...))
+	case method == "scandir" && len(args) > 0:
+		return joined([]value{first, {text: "*"}})
 	case method == "iterdir":
 		return joined([]value{receiver, {text: "*"}})
 	case hasWord("listdir readdirSync", method):

@@ -75,8 +75,11 @@ func (s site) lasts(file string) bool {
 	})
 }
 
-// refineContext sees a change to the containers of a production machine.
-func refineContext(s site) bool {
+// refineDocker sees a build whose output is a push, and a change to the containers of a production machine.
+func refineDocker(s site) bool {
+	if output, _ := s.inv.value("-o", "--output"); strings.Contains(output, "type=registry") || strings.Contains(output, "push=true") {
+		s.add(Irreversible, s.target, Publish)
+	}
 	context, _ := s.inv.value("-c", "--context")
 	if verb := s.program[strings.LastIndexByte(s.program, ' ')+1:]; s.boundary.Production(context) && hasWord("up down run rm start stop restart kill", verb) {
 		s.add(Change, context, "")

@@ -70,6 +70,7 @@ const (
 	Irreversible  Kind = "irreversible"   // what is acted on, if the call names it; Scope says what sort
 	ChangePolicy  Kind = "change-policy"  // a file or setting that decides what runs unasked
 	ChangeGate    Kind = "change-gate"    // a file or command of this gate
+	Splice        Kind = "splice"         // for a check, text that is put into code: a value, or the names that a pattern finds
 	Unknown       Kind = "unknown"        // a program, option or tool that the catalog lacks
 	Unresolved    Kind = "unresolved"     // text whose command can't be worked out
 )
@@ -92,6 +93,9 @@ const (
 
 // Hooks is the Scope of a ChangePolicy that changes what git runs, rather than what the agent allows.
 const Hooks Scope = "git"
+
+// Refs is the Scope of a Splice of what git prints, such as the name of a branch or a tag.
+const Refs Scope = "refs"
 
 // Environment is the Scope of a ReadSecret whose Target is a variable.
 const Environment Scope = "environment"

@@ -40,7 +40,9 @@ func (s site) family() {
 	named := prefix != "" && prefix[0] != '-' && len(branches) > 0 || len(inv.said) > 0 && slices.ContainsFunc(branches, func(b branch) bool { return b.fill == "*" })
 	if p := inv.entry(); !named || p.Operands != "" {
 		s.choices(prefix)
-		s.label.Examples = append(s.label.Examples, Example{"", plain && prefix == "", func() []string { return p.Examples }})
+		if s.shells <= 1 || prefix == "" { // a script that puts an argument inside a word would spoil an example
+			s.label.Examples = append(s.label.Examples, Example{"", plain && prefix == "", func() []string { return p.Examples }})
+		}
 	}
 	for _, b := range branches {
 		s.label.Examples = append(s.label.Examples, Example{b.fill, plain, func() []string { return b.get().Examples }})

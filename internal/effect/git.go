@@ -343,12 +343,21 @@ func refineDiscard(s site) bool {
 	return true
 }
 
+// refineBranch finds the branches that are deleted, or replaced, by force.
 func refineBranch(s site) bool {
-	inv := s.inv
-	if forced := inv.has("-f", "--force"); inv.has("-D") || forced && inv.has("-d", "--delete") {
-		for _, name := range inv.operands {
-			s.add(Discard, name, Branch)
-		}
+	inv, lost := s.inv, s.inv.operands
+	forced := inv.has("-f", "--force", "-D", "-M", "-C")
+	switch {
+	case !forced || len(lost) == 0:
+		return true
+	case inv.has("-d", "-D", "--delete"):
+	case inv.has("-m", "-M", "--move", "-c", "-C", "--copy"):
+		lost = lost[len(lost)-1:]
+	default:
+		lost = lost[:1]
+	}
+	for _, name := range lost {
+		s.add(Discard, name, Branch)
 	}
 	return true
 }

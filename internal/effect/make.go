@@ -18,6 +18,7 @@ type makefile struct {
 	rules   []*makeRule
 	files   []string          // itself, and those that it includes
 	printed map[string]string // the commands that $(shell) has run
+	pasted  []pasted
 	built   map[string]bool
 	depth   int
 }
@@ -266,6 +267,7 @@ func (m *makefile) run(line string) {
 		script.WriteString(strings.TrimLeft(line, " \t@-+"))
 	}
 	if script.Len() > 0 {
+		m.spliceInto(script.String())
 		s.shell(script.String(), nil)
 	}
 }

@@ -106,7 +106,10 @@ func (m *makefile) function(name, text string) string {
 		if strings.TrimSpace(args[0]) != "" && shell.Known(args[0]) || len(args) == 2 {
 			return args[1]
 		}
-	case hasWord("wildcard strip sort filter filter-out firstword lastword", name):
+	case name == "wildcard":
+		m.pastesNames(last)
+		return last
+	case hasWord("strip sort filter filter-out firstword lastword", name):
 		return last // which holds all of the value, and perhaps more
 	case name == "patsubst" && len(args) == 3:
 		return substitute(strings.TrimSpace(args[0]), strings.TrimSpace(args[1]), last)
@@ -135,6 +138,7 @@ func (m *makefile) output(command string) string {
 		s := m.site
 		s.dry = false
 		m.printed[command] = strings.Join(strings.Fields(s.shell(command, nil)), " ")
+		m.pastesOutput(command, m.printed[command])
 	}
 	return m.printed[command]
 }

@@ -92,9 +92,10 @@ func (s site) serverTool(server *ServerEntry, pattern string, args map[string]js
 func (s site) toolDoes(does string, args map[string]json.RawMessage) {
 	for role, value := range statements(does) {
 		values := []string{value}
+		s.option = ""
 		if key, ok := strings.CutPrefix(value, "."); ok && key != "" && !strings.Contains(key, "/") {
 			if values = argument(args, key); args == nil && !s.Live {
-				values = []string{shell.Rest}
+				s.option, values = key, []string{shell.Rest}
 			}
 		}
 		for _, value := range values {

@@ -44,7 +44,7 @@ func (s site) prints() string {
 		return operands[0]
 	case program == "mktemp" && !s.inv.has("-p") && !slices.ContainsFunc(operands, func(o string) bool { return !strings.HasPrefix(o, "/tmp/") && !s.inv.has("-t") }):
 		return tempName
-	case hasWord("date seq nproc id uname whoami", program) && !strings.Contains(strings.Join(args, ""), "/"):
+	case hasWord("date seq nproc id uname whoami", program) && !strings.Contains(strings.Join(args, ""), "/"), program == "wc" && len(operands) == 0 && !s.Live:
 		return "0" // some word that is neither a path nor an option
 	case program == "git rev-parse" && s.inv.has("--show-toplevel") && shell.Known(s.dir):
 		return git.Root(s.dir)
@@ -68,7 +68,8 @@ func (s site) prints() string {
 
 // listsMatches reports whether the command prints the names of files in or below the current folder.
 func (s site) listsMatches() bool {
-	return hasWord("grep rg", s.program) && s.inv.has("-l", "--files-with-matches") && len(s.inv.operands) > 0 &&
+	searches := hasWord("grep rg", s.program) || s.program == "git grep"
+	return searches && s.inv.has("-l", "--files-with-matches") && len(s.inv.operands) > 0 &&
 		!slices.ContainsFunc(s.inv.operands[1:], func(name string) bool { return !glob.Under(s.dir, shell.Join(s.dir, name)) })
 }
 

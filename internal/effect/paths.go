@@ -12,6 +12,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"countersign/internal/boundary"
 	"countersign/internal/glob"
 	"countersign/internal/shell"
 )
@@ -165,6 +166,8 @@ func (s site) read(name string) {
 			s.add(ReadSecret, file, "")
 		case shell.Known(file) && s.isDir(file) && s.holdsSecret(file):
 			s.add(ReadSecret, file, "")
+		case !shell.Known(file) && inStore(b, knownEnd(name)):
+			s.add(ReadSecret, b.Home+knownEnd(name), "") // the part that isn't known may lead home
 		}
 		if b.Inside(file) || shell.Open(file) {
 			s.add(ReadSource, file, "")
@@ -172,6 +175,17 @@ func (s site) read(name string) {
 			s.add(ReadOther, file, "")
 		}
 	}
+}
+
+// inStore reports whether a path, if it starts at home, is in a folder where a tool keeps credentials.
+func inStore(b *boundary.Boundary, fromHome string) bool {
+	return b.Secret(b.Home+fromHome) && strings.HasPrefix(fromHome, "/.") && path.Dir(fromHome) != "/"
+}
+
+// knownEnd returns the names that follow the last unknown part of a path, as a path from the root.
+func knownEnd(name string) string {
+	_, end, _ := strings.Cut(name[strings.LastIndex(name, shell.Any)+1:], "/")
+	return path.Clean("/" + end)
 }
 
 // holdsSecret reports whether reading all of a folder reads a secret. For a live call, only what is

@@ -58,6 +58,8 @@ func refinement(program string) func(site) bool {
 		return refineKeys
 	case "kill", "pkill", "killall":
 		return refineKill
+	case "let":
+		return refineLet
 	case "eval":
 		return func(s site) bool { s.add(Unresolved, "eval", ""); return true }
 	case "gh api", "glab api":
@@ -67,7 +69,7 @@ func refinement(program string) func(site) bool {
 	case "git":
 		return gitRefinement(subcommand)
 	case "docker":
-		return refineContext
+		return refineDocker
 	}
 	return nil
 }
@@ -301,10 +303,14 @@ func refineTee(s site) bool {
 }
 
 func refineDD(s site) bool {
+	blanks := slices.ContainsFunc(s.inv.operands, func(o string) bool { return hasWord("if=/dev/null if=/dev/zero if=/dev/random if=/dev/urandom", o) })
 	for _, operand := range s.inv.operands {
 		if file, ok := strings.CutPrefix(operand, "if="); ok {
 			s.read(file)
 		} else if file, ok := strings.CutPrefix(operand, "of="); ok {
+			if blanks && s.exists(s.resolve(file)) {
+				s.remove(file)
+			}
 			s.write(file, "")
 		}
 	}

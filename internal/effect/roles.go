@@ -3,7 +3,6 @@ package effect
 import (
 	"cmp"
 	"path"
-	"slices"
 	"strings"
 
 	"countersign/internal/boundary"
@@ -137,7 +136,7 @@ func (s site) shellValue(text string) {
 		s.add(RunCode, shell.Rest, "")
 		return
 	}
-	s.namesInCode(text)
+	s.splices(text)
 	var params []string
 	if s.inv != nil && s.inv.runsInline() {
 		params = s.inv.operands
@@ -145,13 +144,6 @@ func (s site) shellValue(text string) {
 		s.dry = false // a rehearsal still runs the commands that it is given
 	}
 	s.shell(text, params)
-}
-
-// namesInCode labels code that has the name of a file put into it. Whoever can make such a file can add to the code.
-func (s site) namesInCode(text string) {
-	if !s.Live && s.cmd != nil && slices.ContainsFunc(s.cmd.Patterns, func(pattern string) bool { return strings.Contains(text, pattern) }) {
-		s.add(Unknown, "code that holds the name of a file", "")
-	}
 }
 
 func (s site) command(role string, args []string) string {

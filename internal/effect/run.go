@@ -40,6 +40,7 @@ func (s site) run(args []string) string {
 		s.visible(args[1:])
 		return shell.Any
 	}
+	s.splitWords(names)
 	start, out := len(s.label.Effects), shell.Any
 	isFile := strings.Contains(word, "/") && word[0] != '@' && s.executable(word, args[1:], names != nil)
 	switch {
@@ -92,8 +93,8 @@ func (s site) invoke(inv *invocation) string {
 		return s.run(slices.Concat(strings.Fields(program), s.cmd.Args[1:]))
 	}
 	if s.asksForHelp() {
-		if inv.program == "pytest" && !s.Live {
-			s.project(".") // it loads conftest.py first
+		if !s.Live && strings.Contains(p.Does, "project .") {
+			s.project(".") // many such programs load the project's settings or plugins first
 		}
 		return shell.Any
 	}

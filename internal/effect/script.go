@@ -13,6 +13,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"countersign/internal/boundary"
 	"countersign/internal/shell"
 	"countersign/internal/textfile"
 )
@@ -95,7 +96,11 @@ func (s site) runs(file, payload string) {
 
 // project labels a build or test, which may run any file in dir.
 func (s site) project(dir string) {
-	if s.elsewhere == "" {
+	switch {
+	case s.elsewhere != "":
+	case boundary.Document(dir):
+		s.runs(s.resolve(dir), "") // no build runs a document, unless it is named
+	default:
 		s.runs(s.resolve(strings.TrimSuffix(dir, "..."))+"/**", "")
 	}
 }

@@ -36,6 +36,7 @@ func refineSed(s site) bool {
 		}
 	}
 	for _, script := range scripts {
+		s.splices(script)
 		for script != "" {
 			script = s.sedCommand(script)
 		}
@@ -102,6 +103,7 @@ func refineAwk(s site) bool {
 		s.read(file)
 	}
 	for _, script := range scripts {
+		s.splices(script)
 		_, printing, _ := strings.Cut(script, "print")
 		if strings.Contains(script, "system") || strings.Contains(script, "getline") || strings.Contains(script, "ENVIRON") || strings.ContainsAny(printing, "|>") {
 			s.add(Unknown, "an awk program that runs commands or opens files", "")

@@ -16,6 +16,7 @@ func (s site) sql(text string) {
 		s.add(Unknown, "what the database lets a statement reach", "")
 		return
 	}
+	s.splices(text)
 	var kept strings.Builder
 	for line := range strings.Lines(text) {
 		// The clients' own commands can leave the database.

@@ -10,8 +10,8 @@ import (
 )
 
 func (w *walker) call(call *syntax.CallExpr, files []Redirect, in stdin) string {
-	args := w.fields(call.Args)
-	cmd := &Command{Args: args, Redirects: files, Input: in.text, Piped: in.from}
+	args, splits := w.split(call.Args)
+	cmd := &Command{Args: args, Splits: splits, Redirects: files, Input: in.text, Piped: in.from}
 	if len(args) == 0 {
 		w.assign(call.Assigns)
 		w.visit(cmd)
@@ -82,7 +82,7 @@ func (w *walker) builtin(cmd *Command, in stdin) string {
 		w.chdir(args[0], slices.DeleteFunc(slices.Clone(rest), func(a string) bool { return len(a) > 1 && a[0] == '-' }))
 		return ""
 	case "eval":
-		if text, dir := strings.Join(rest, " "), w.dir(); !Open(text) && (w.scope.Exact || w.patterns == nil) {
+		if text, dir := strings.Join(rest, " "), w.dir(); !Open(text) && (w.scope.Exact || Known(text) && w.patterns == nil) {
 			return w.redirected(cmd.Redirects, dir, w.text(text, in))
 		}
 	case "trap":
@@ -196,7 +196,7 @@ func (w *walker) read(args []string, in stdin) {
 	for _, name := range names {
 		switch {
 		case len(names) > 1 || in.text == "" || len(lines) > maxValues || slices.Contains(args, "-a"):
-			w.set(name, blur(in.text))
+			w.set(name, Blur(in.text))
 		case args[0] != "read":
 			w.set(name, lines...)
 		default:
@@ -216,7 +216,7 @@ func (w *walker) assign(assigns []*syntax.Assign) {
 		switch name := a.Name.Value; {
 		case a.Index != nil || a.Array != nil && slices.ContainsFunc(a.Array.Elems, func(e *syntax.ArrayElem) bool { return e.Index != nil }):
 			w.substitutions(a)
-			if w.set(name, w.vars[name].blurred()); w.chosen(a) {
+			if w.set(name, w.vars[name].blurred()); w.doubt(a) == Rest {
 				w.set(name, Rest)
 			}
 		case a.Array != nil:

@@ -39,6 +39,7 @@ type Command struct {
 	Input     string   // standard input: a here-document, or what is piped in
 	Piped     *Command // the command whose output this one reads
 	Patterns  []string // those among its variables that stand for the names of files, as after for f in *
+	Splits    bool     // a value that isn't known has no quotes, and so may be several words
 	Printed   string   // with no Args, what the compound command that Redirects belong to has printed
 
 	shell *walker
@@ -62,8 +63,8 @@ func (c *Command) Getenv(name string) (value string, ok bool) {
 	return value, ok
 }
 
-// blur forgets a value, but not that the caller has a say in it.
-func blur(value string) string {
+// Blur forgets a value, but not that the caller has a say in it.
+func Blur(value string) string {
 	if Open(value) {
 		return Rest
 	}
@@ -76,7 +77,7 @@ func Join(dir, name string) string {
 		name = dir + "/" + name
 	}
 	if !Known(name) && strings.Contains(name, "..") {
-		return blur(name)
+		return Blur(name)
 	}
 	return path.Clean(name)
 }

@@ -146,7 +146,7 @@ func (w *walker) loop(c *syntax.ForClause, in stdin) {
 	each, ok := c.Loop.(*syntax.WordIter)
 	if !ok {
 		w.substitutions(c.Loop)
-		if counter, ok := c.Loop.(*syntax.CStyleLoop).Init.(*syntax.BinaryArithm); ok && !w.chosen(counter) {
+		if counter, ok := c.Loop.(*syntax.CStyleLoop).Init.(*syntax.BinaryArithm); ok && w.doubt(counter) != Rest {
 			if name, ok := counter.X.(*syntax.Word); ok && syntax.ValidName(name.Lit()) {
 				w.set(name.Lit(), "0")
 			}

@@ -259,7 +259,7 @@ func (w *walker) redirects(redirs []*syntax.Redirect, in stdin) ([]Redirect, std
 // bounded charges for a value, and forgets one that is too long.
 func (w *walker) bounded(value string) string {
 	if len(value) > MaxText || !w.spend(len(value)/bytesPerStep/8) {
-		return blur(value)
+		return Blur(value)
 	}
 	return value
 }

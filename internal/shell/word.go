@@ -12,7 +12,12 @@ import (
 
 // fields expands words into arguments. File patterns are left as they are.
 func (w *walker) fields(words []*syntax.Word) []string {
-	var args []string
+	args, _ := w.split(words)
+	return args
+}
+
+// split is fields, and also reports whether a value that isn't known may become several arguments.
+func (w *walker) split(words []*syntax.Word) (args []string, splits bool) {
 	for _, word := range words {
 		if text := word.Lit(); text != "" && !strings.ContainsAny(text, `\{~`) {
 			args = append(args, text)
@@ -22,7 +27,7 @@ func (w *walker) fields(words []*syntax.Word) []string {
 		first := len(args)
 		for field, err := range expand.FieldsSeq(env.config(), word) {
 			if err != nil || !w.spend(1+len(field)/bytesPerStep) {
-				args = append(args[:first], blur(env.cut+strings.Join(args[first:], "")))
+				args = append(args[:first], Blur(env.cut+strings.Join(args[first:], "")))
 				break
 			}
 			args = append(args, w.bounded(field))
@@ -30,8 +35,19 @@ func (w *walker) fields(words []*syntax.Word) []string {
 		if env.cut != "" && !slices.ContainsFunc(args[first:], func(field string) bool { return !Known(field) }) {
 			args = append(args[:first], strings.Join(args[first:], " ")+env.cut)
 		}
+		splits = splits || slices.ContainsFunc(word.Parts, env.unquotedUnknown)
 	}
-	return args
+	return args, splits
+}
+
+func (e *environ) unquotedUnknown(part syntax.WordPart) bool {
+	switch part := part.(type) {
+	case *syntax.CmdSubst:
+		return !Known(e.printed[part])
+	case *syntax.ParamExp:
+		return part.Param != nil && !part.Length && !Known(e.w.peekOwn(part.Param.Value))
+	}
+	return false
 }
 
 // value expands a word that isn't split, as in an assignment.
@@ -111,13 +127,11 @@ func (w *walker) substitutions(node syntax.Node) *environ {
 			}
 			if n.Param != nil && takesPart(n) && w.spend(1) {
 				if changes = append(changes, n); !Known(w.peek(n.Param.Value)) {
-					env.cut = blur(env.cut + w.peek(n.Param.Value))
+					env.cut = Blur(env.cut + w.peek(n.Param.Value))
 				}
 			}
 		}
-		if isArithmetic(n) && w.chosen(n) {
-			w.visit(&Command{Args: []string{Rest}}) // bash runs the command in a "number" such as a[$(command)]
-		}
+		w.arithmetic(n)
 		return true
 	})
 	// A pattern is tried, and its replacement put in, at each character. That is paid for beforehand.
@@ -154,29 +168,12 @@ func takesPart(p *syntax.ParamExp) bool {
 	return !p.Length && (p.Slice != nil || p.Index != nil || p.Repl != nil || p.Exp != nil && strings.ContainsAny(p.Exp.Op.String(), "#%"))
 }
 
-func isArithmetic(node syntax.Node) bool {
-	switch n := node.(type) {
-	case *syntax.ArithmExp, *syntax.ArithmCmd, *syntax.LetClause, *syntax.CStyleLoop:
-		return true
-	case *syntax.BinaryTest:
-		return slices.Contains([]string{"-eq", "-ne", "-lt", "-le", "-gt", "-ge"}, n.Op.String())
+// peekOwn is peek, but gives "" for a variable that the text has from its environment.
+func (w *walker) peekOwn(name string) string {
+	if _, set := w.vars[name]; set || name == "@" || name == "*" || isNumber(name) {
+		return w.peek(name)
 	}
-	return false
-}
-
-// chosen reports whether node names a variable that the caller has a say in.
-func (w *walker) chosen(node syntax.Node) (found bool) {
-	syntax.Walk(node, func(n syntax.Node) bool {
-		switch n := n.(type) {
-		case *syntax.ParamExp:
-			found = found || n.Param != nil && !n.Length && Open(w.peek(n.Param.Value))
-			return !n.Length
-		case *syntax.Lit:
-			found = found || syntax.ValidName(n.Value) && Open(w.peek(n.Value))
-		}
-		return true
-	})
-	return found
+	return ""
 }
 
 // peek returns all of a variable's value, without counting that as a use.
