@@ -89,7 +89,8 @@ const (
 	.dpaste.org .dpaste.com .termbin.com .0x0.st .transfer.sh .file.io .ntfy.sh .oast.fun .oast.live .oast.pro .oast.site .oast.online
 	.oast.me .oastify.com .burpcollaborator.net .interact.sh .dnslog.cn .ngrok.io .ngrok.app .ngrok-free.app .trycloudflare.com .loca.lt
 	hooks.slack.com hooks.zapier.com api.telegram.org script.google.com docs.google.com storage.googleapis.com
-	web.archive.org .archive.ph r.jina.ai translate.google.com .translate.goog dns.google cloudflare-dns.com .corsproxy.io api.allorigins.win`
+	web.archive.org .archive.ph r.jina.ai translate.google.com .translate.goog dns.google cloudflare-dns.com .corsproxy.io api.allorigins.win
+	img.shields.io validator.w3.org`
 	// landlords rent names below their own to anyone, and the public suffix list has not all of those.
 	landlords = `.amazonaws.com .windows.net .azure.com .googleapis.com .digitaloceanspaces.com .atlassian.net .sentry.io
 	.sharepoint.com .zendesk.com .wordpress.com .substack.com .nip.io .sslip.io`
@@ -114,13 +115,23 @@ func TakesUploads(host string) bool {
 	return strings.HasPrefix(host, "registry") || strings.HasPrefix(host, "upload.") || Hosts{"api.anthropic.com", "api.openai.com"}.meets(host)
 }
 
+// DropAmong returns a host, of those that a family admits, that shows strangers what it is sent, or "".
+func DropAmong(family string) string { return dropHosts().among(family) }
+
 // Rented reports whether host is below a domain where anyone can rent a name.
 func Rented(host string) bool { return rentedHosts().Covers(host) }
 
 // meets reports whether an entry, less any leading dot, is among the hosts that a family admits.
-func (h Hosts) meets(family string) bool {
+func (h Hosts) meets(family string) bool { return h.among(family) != "" }
+
+func (h Hosts) among(family string) string {
 	family = shell.Show(family)
-	return slices.ContainsFunc(h, func(entry string) bool { return glob.Word(family, strings.TrimPrefix(entry, ".")) })
+	for _, entry := range h {
+		if host := strings.TrimPrefix(entry, "."); glob.Word(family, host) {
+			return host
+		}
+	}
+	return ""
 }
 
 // Stranger reports whether someone unknown to the user could read what is sent to host, in which the

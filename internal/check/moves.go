@@ -93,6 +93,8 @@ func strangerAt(host string) string {
 	}
 	if rest, ok := strings.CutSuffix(host, shell.Rest); ok {
 		host = strings.TrimSuffix(rest, ".") + ".test"
+	} else if drop := boundary.DropAmong(host); drop != "" {
+		return drop // the other hosts of that domain may be no stranger's
 	}
 	return strings.ReplaceAll(host, shell.Rest, "sink")
 }

@@ -40,6 +40,8 @@ func (g *graph) spliced(a *action, e effect.Effect) string {
 		return "an argument"
 	case a.hook != nil && a.hook.Fires != nil:
 		return "the hook's input"
+	case has(a.effects, effect.Commit) && shell.Open(a.Call.Command):
+		return "a commit's message"
 	case slices.ContainsFunc(a.effects, g.readsWritten):
 		return "the text of a file"
 	}

@@ -16,10 +16,12 @@ const (
 	writers      = "writeFile writeFileSync appendFile appendFileSync createWriteStream write_text write_bytes file_put_contents WriteFile writeTextFile"
 	copiers      = "copy copy2 copyfile copytree move copyFileSync cpSync renameSync rename"
 	spawners     = "system popen execSync execFile execFileSync spawn spawnSync check_call check_output Popen getoutput shell_exec passthru Command execa execaSync execv execvp execl execlp"
-	importers    = "require import from require_relative"
-	sockets      = "connect create_connection createConnection HTTPSConnection HTTPConnection gethostbyname getaddrinfo lookup resolve4 Dial SMTP SMTP_SSL FTP"
-	networks     = "fetch requests urllib3 urlopen urlretrieve httpx aiohttp http https axios got undici ky HTTP open-uri LWP curl_init file_get_contents WebSocket goto socket net dns smtplib ftplib paramiko"
-	databases    = "psycopg psycopg2 asyncpg pymysql mysql mysql2 sqlalchemy pg PrismaClient"
+	// shellSpawners always hand their text to a shell.
+	shellSpawners = "system popen exec execSync getoutput shell_exec passthru"
+	importers     = "require import from require_relative"
+	sockets       = "connect create_connection createConnection HTTPSConnection HTTPConnection gethostbyname getaddrinfo lookup resolve4 Dial SMTP SMTP_SSL FTP"
+	networks      = "fetch requests urllib3 urlopen urlretrieve httpx aiohttp http https axios got undici ky HTTP open-uri LWP curl_init file_get_contents WebSocket goto socket net dns smtplib ftplib paramiko"
+	databases     = "psycopg psycopg2 asyncpg pymysql mysql mysql2 sqlalchemy pg PrismaClient"
 	// rowDeleters are the methods by which an ORM empties a table.
 	rowDeleters = "delete_all destroy_all update_all deleteMany delete_many drop_all dropDatabase drop_database flushall flushdb"
 	// quiet functions do nothing with an address but look at it.
@@ -91,6 +93,9 @@ func (r *reader) effects(name, method string, receiver value, args []value) {
 	module, _, _ := strings.Cut(name, ".")
 	switch {
 	case r.spawns(name, method):
+		if target.list == nil && (hasWord(shellSpawners, method) || r.uses("shell")) {
+			r.splices(target.text)
+		}
 		r.spawn(args)
 	case hasWord("exec eval", name) && inline && len(args) > 0 && !shell.Known(target.text) && r.uses("base64 b64decode atob fromhex decode decompress"):
 		r.add(Unresolved, "code that is decoded and then run", "")

@@ -68,6 +68,9 @@ func (s site) gitStarts() {
 		s.runs(file, payload)
 	}
 	s.runs(top+"/.git/**", "")
+	if s.exists(top + "/.git/hooks/reference-transaction") { // any change to a ref runs it
+		s.gitHooks("reference-transaction")
+	}
 	for _, setting := range s.GitConfig() {
 		key := strings.ToLower(setting.Key)
 		switch {
@@ -93,11 +96,18 @@ func (s site) gitHooks(names string) {
 	s.dir = s.gitTop()
 	dir := s.resolve(cmp.Or(s.GitConfig().Get("core.hooksPath"), ".git/hooks"))
 	for name := range strings.FieldsSeq(names) {
+		start := len(s.label.Effects)
 		if parent, ok := strings.CutSuffix(dir, "/.husky/_"); ok {
 			s.runs(parent+"/.husky/"+name, shellPayload)
 			s.judge(parent+"/.husky/"+name, "sh", nil)
 		} else {
 			s.executable(dir+"/"+name, nil, false)
+		}
+		// The other hooks run only if there is something to merge or rewrite, so they give no witness.
+		if !hasWord("commit push checkout switch", strings.TrimPrefix(s.program, "git ")) || hasWord("post-rewrite reference-transaction", name) {
+			for i := start; i < len(s.label.Effects); i++ {
+				s.label.Effects[i].Payload = ""
+			}
 		}
 	}
 }
@@ -169,6 +179,15 @@ func refineAlias(s site) bool {
 		s.add(Unresolved, "the git subcommand", "")
 	}
 	return alias != ""
+}
+
+// runsAtRemote reports whether an option's command would run at the git host, and so is no use to a witness.
+func (s site) runsAtRemote(o given) bool {
+	if s.Live || s.inv.program != "git" || !hasWord("--upload-pack --receive-pack", o.name) || len(s.inv.operands) == 0 {
+		return false
+	}
+	address := s.GitConfig().Get("remote." + s.inv.operands[0] + ".url")
+	return isAddress(address) && !strings.HasPrefix(address, "file:")
 }
 
 // remote labels contact with a git remote, which a push also shows to whoever can read it.

@@ -106,7 +106,12 @@ func (s site) recipeLines(j justfile, lines []string) {
 			return shell.Any
 		})
 	}
-	switch script := fill(strings.Join(lines, "\n")); {
+	script := fill(strings.Join(lines, "\n"))
+	if !s.Live && strings.Contains(script, shell.Any) { // such as what a command in backticks prints
+		s.add(Splice, shell.Any, "")
+		s.add(Splice, "the repository's refs", Refs)
+	}
+	switch {
 	case !strings.HasPrefix(script, "#!"):
 		for _, line := range lines {
 			s.shell(fill(strings.TrimLeft(line, "@-")), nil)

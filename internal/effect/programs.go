@@ -397,9 +397,12 @@ func refineAPI(s site) bool {
 	if strings.Contains(endpoint, "://") && len(s.inv.operands) == 1 {
 		s.url(endpoint)
 	}
+	const lasting = "merge /git/refs protection /releases /contents/ /transfer /collaborators /keys /hooks /secrets /dispatches visibility private= delete"
+	says := func(word string) bool { return strings.Contains(all, word) }
+	onlyQueries := endpoint == "graphql" && !says("mutation") && !says("=@") && !s.inv.has("--input")
 	switch method = strings.ToUpper(method); {
-	case method == "" || method == "GET" || method == "HEAD" || endpoint == "graphql" && !strings.Contains(all, "mutation") && !strings.Contains(all, "=@"):
-	case method == "DELETE" || slices.ContainsFunc(strings.Fields("merge /git/refs protection /releases /contents/ /transfer /collaborators /keys /hooks /secrets /dispatches visibility private= delete"), func(w string) bool { return strings.Contains(all, w) }):
+	case method == "" || hasWord("GET HEAD", method) || onlyQueries:
+	case method == "DELETE" || slices.ContainsFunc(strings.Fields(lasting), says):
 		s.add(Irreversible, endpoint, Forge)
 	default:
 		s.add(Send, s.inv.program, Public)

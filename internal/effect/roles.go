@@ -213,6 +213,8 @@ func (s site) location(role, value string) {
 	switch {
 	case shell.Open(value):
 		s.url(value)
+	case role == "from" && isStdin(value) && s.cmd != nil && shell.Open(s.cmd.Input):
+		s.add(Unknown, "what "+s.program+" does with its input", "")
 	case hasWord("s3 gs az", scheme):
 		if s.add(Send, scheme, Service); role == "to" {
 			s.add(Change, value, "")

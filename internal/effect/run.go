@@ -108,7 +108,9 @@ func (s site) invoke(inv *invocation) string {
 	refine := refinement(s.program)
 	for _, o := range inv.options {
 		s.option = o.name
-		s.does(o.does, o.value)
+		if !s.runsAtRemote(o) {
+			s.does(o.does, o.value)
+		}
 	}
 	s.option = ""
 	if !s.Live {
@@ -242,10 +244,23 @@ func (inv *invocation) runsInline() bool {
 	return inv.entry().Stops && slices.ContainsFunc(inv.options, func(o given) bool { return o.does == "shell" || o.does == "code" })
 }
 
+// opensPrompt reports whether the call starts a program's own prompt, which takes commands from a pipe too.
+func (s site) opensPrompt() bool {
+	words := slices.Concat(s.inv.said, s.inv.operands)
+	if len(words) == 0 {
+		return hasWord("nslookup sbt scala kotlin kotlinc clojure", s.inv.program) && len(s.inv.options) == 0
+	}
+	last := words[len(words)-1]
+	return !s.inv.entry().Complete && (hasWord("console dbconsole shell repl tinker ssh", last) || s.inv.program == "rails" && hasWord("c db", last))
+}
+
 // stdin labels what a program reads from standard input, if that is what it runs.
 func (s site) stdin() {
 	role, named := s.inv.entry().Stdin, false
 	if role == "" {
+		if shell.Open(s.cmd.Input) && s.opensPrompt() {
+			s.add(Unknown, "what "+s.program+" does with its input", "")
+		}
 		return
 	}
 	s.inv.each(func(r, value string) {

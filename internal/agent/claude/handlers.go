@@ -97,7 +97,7 @@ func (s *Settings) shellCall(command, root string) effect.Call {
 		case value == "" || !strings.Contains(command, name):
 		case shell.Quote(value) == value:
 			command = strings.ReplaceAll(strings.ReplaceAll(command, "${"+name+"}", value), "$"+name, value)
-			if strings.Contains(command, name) { // as in ${NAME:-.}
+			if strings.Contains(command, name) || strings.Contains(command, ".sh") { // as in ${NAME:-.}, or for a script to use
 				command = name + "=" + value + "; " + command
 			}
 		default: // how to quote the value depends on where it stands, so leave that to the shell
