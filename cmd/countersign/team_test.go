@@ -121,6 +121,18 @@ func TestVerifyAcceptsExactlyWhatWasSigned(t *testing.T) {
 	p.start("git push origin main:work").wantExit(1, "haven't signed") // now that it is the default branch
 }
 
+// TestVerifyRejectsStandIns pushes refs that would change what the host deploys as main, without moving that.
+func TestVerifyRejectsStandIns(t *testing.T) {
+	p := newPair(t)
+	signed := p.sh("git rev-parse origin/main")
+	p.start("git push origin HEAD:refs/replace/"+signed).wantExit(1, "in the place of")
+	p.start("git push origin HEAD:refs/tags/main").wantExit(1, "protected branch of that name")
+	p.start("git push origin HEAD:refs/main").wantExit(1, "protected branch of that name")
+	p.start("countersign verify --link-file ../remote.git/link --repo . "+signed+" "+signed+" refs/replace/"+signed).wantExit(1, "in the place of")
+	p.sh("git push -q origin HEAD:refs/tags/v1 HEAD:refs/tags/stable HEAD:refs/heads/tags/main " + signed + ":refs/tags/main")
+	p.sh("git push -q origin :refs/tags/main")
+}
+
 func TestTeamCommandsNameTheirFaults(t *testing.T) {
 	p := newPair(t)
 	const verify = "countersign verify --link-file ../remote.git/link"
@@ -354,6 +366,13 @@ func TestTeamFromAScript(t *testing.T) {
 	if got := fmt.Sprint(run(ops, "").Keys); got != "[{admin SSH key} {admin machine} {dev SSH key} {ops SSH key}]" {
 		t.Error(got)
 	}
+	admin.terminal("countersign team add person new").wantExit(0, "Send them this link", "It leads to localhost", "/join#")
+	admin.start("countersign team revoke verifier host --format json").wantExit(0, `"revoked":"host"`)
+	if c := run(admin, "revoke person ops").Signed; c.Op != approval.RevokePerson || c.Person != "ops" {
+		t.Error(c)
+	}
+	ops.start("countersign team leave --format json").wantExit(0, `"left":true`, `"way_back":"countersign team join`)
+	ops.start("countersign team leave").wantExit(0, "No team was joined here")
 }
 
 // selfSigned writes a certificate for localhost and its key to one file, and returns its path.

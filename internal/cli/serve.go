@@ -16,8 +16,12 @@ import (
 func serveCommand() *cobra.Command {
 	var c server.Config
 	cmd := &cobra.Command{
-		Use:     "serve",
-		Short:   "Run the team server, where a second person signs",
+		Use:   "serve",
+		Short: "Run the team server, where a second person signs",
+		Long: `Serve runs the team's page and API. Until someone has founded the team, it prints a link for that.
+
+By default only this machine can reach it. For a team on several machines, give --listen, --url and
+TLS before anyone joins: links and passkeys are bound to the server's name.`,
 		Example: examples("countersign serve", "countersign serve --listen :443 --url https://sign.example.com --tls-cert cert.pem --tls-key key.pem"),
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -44,7 +44,9 @@ func signIn(ctx context.Context) (*team.Session, error) {
 		return nil, err
 	}
 	if s == nil {
-		return nil, errors.New("nobody has joined a team here with an SSH key: use the team's page, or `countersign team join LINK --key FILE`; `countersign serve` prints the link that starts a team")
+		return nil, errors.New("nobody has joined a team here with an SSH key.\n" +
+			"To join one, run `countersign team join LINK --key FILE`. To start one, run `countersign serve`.\n" +
+			"With a passkey, use the team's page instead")
 	}
 	return s, s.SignIn(ctx)
 }
@@ -182,7 +184,8 @@ func joinTeam(ctx context.Context, text, keyFile, name string, f format) error {
 }
 
 func teamLeaveCommand() *cobra.Command {
-	return &cobra.Command{
+	var f format
+	cmd := &cobra.Command{
 		Use:     "leave",
 		Short:   "Forget the team here, so that one person clears a cosign again",
 		Example: examples("countersign team leave"),
@@ -192,16 +195,37 @@ func teamLeaveCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			fmt.Println("No team is joined here: a cosign is signed alone, and a git host that runs verify rejects its push.")
-			if left.Revoked {
-				fmt.Printf("The machine %s is revoked.\n", left.Machine)
-			} else if left.Machine != "" {
-				fmt.Printf("Revoke the machine %s on the team's page, unless that was done.\n", left.Machine)
-			}
+			l := leftTeam{Schema: 1, Left: left.Any, Machine: left.Machine, Revoked: left.Revoked}
 			if p := left.Person; p != nil {
-				fmt.Printf("Your key stays on the roster. To use it here again:\n  countersign team join %s\n", safe.Line(shellText([]string{p.WayBack().String(), "--key", p.Key.Path})))
+				l.WayBack = "countersign team join " + shellText([]string{p.WayBack().String(), "--key", p.Key.Path})
 			}
-			return nil
+			return f.print(l)
 		},
 	}
+	f.addTo(cmd)
+	return cmd
+}
+
+type leftTeam struct {
+	Schema  int    `json:"schema"`
+	Left    bool   `json:"left"` // false if no team was joined
+	Machine string `json:"machine,omitempty"`
+	Revoked bool   `json:"revoked"`
+	WayBack string `json:"way_back,omitempty"` // the command that takes the person's seat again
+}
+
+func (l leftTeam) String() string {
+	if !l.Left {
+		return "No team was joined here.\n"
+	}
+	text := "Left the team. A cosign here is signed alone, and a git host that runs verify rejects its push.\n"
+	if l.Revoked {
+		text += "The machine " + l.Machine + " is revoked.\n"
+	} else if l.Machine != "" {
+		text += "Revoke the machine " + l.Machine + " on the team's page, unless that was done.\n"
+	}
+	if l.WayBack != "" {
+		text += "Your key stays on the roster. To use it here again:\n  " + safe.Line(l.WayBack) + "\n"
+	}
+	return text
 }

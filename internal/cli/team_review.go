@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 	"strings"
 	"time"
@@ -64,20 +63,12 @@ func (t *teamInbox) review(ctx context.Context) (bool, error) {
 	return id != "", nil
 }
 
+// waiting returns the ID of a request that hasn't been shown, or "".
 func (t *teamInbox) waiting(ctx context.Context) (string, error) {
-	s := t.session
-	if s.Token == "" {
-		if err := s.SignIn(ctx); err != nil {
-			return "", err
-		}
-	}
-	requests, err := team.Call[[]struct{ ID, Person string }](ctx, s.Client, "/api/requests", nil)
-	if team.Status(err) == http.StatusUnauthorized {
-		s.Token = ""
-	}
-	for _, r := range requests {
-		if r.Person != s.Person && !t.seen[r.ID] && approval.CheckName(r.ID) == nil {
-			return r.ID, nil
+	ids, err := t.session.Inbox(ctx)
+	for _, id := range ids {
+		if !t.seen[id] {
+			return id, nil
 		}
 	}
 	return "", err

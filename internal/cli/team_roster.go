@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -9,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"countersign/internal/approval"
 	"countersign/internal/config"
@@ -41,6 +41,20 @@ type issuedLink struct {
 }
 
 func (l issuedLink) String() string { return l.Link + "\n" }
+
+// linkAdvice says what to do with a link of some kind.
+func linkAdvice(kind string, link team.Link) string {
+	advice := map[string]string{
+		"person":   "Send them this link, to open in a browser or give to `countersign team join LINK --key FILE`. It works once.",
+		"key":      "Open this link in a browser, or give it to `countersign team join LINK --key FILE`. It works once.",
+		"machine":  "On that machine, give this link to `countersign team join LINK`. It works once.",
+		"verifier": "Keep this link secret, in the file that the git host gives to `countersign verify --link-file`.",
+	}[kind]
+	if server, err := team.ParseServer(link.Server); err == nil && team.Loopback(server.Hostname()) {
+		advice += "\nIt leads to localhost. For other machines to reach the server, see `countersign serve --help`."
+	}
+	return advice
+}
 
 // signedChange is a change that is on the roster now.
 type signedChange struct {
@@ -78,10 +92,11 @@ func teamAddCommand() *cobra.Command {
 		ValidArgsFunction: completeKind("machine", "person", "key", "verifier"),
 		Args: func(_ *cobra.Command, args []string) error {
 			what, name := subject(args)
-			if what == "person" && name != "" || !admin && (what == "machine" || what == "key" && name == "" || what == "verifier" && name != "") {
-				return nil
+			fits := map[string]bool{"machine": true, "person": name != "", "key": name == "", "verifier": name != ""}
+			if !fits[what] || admin && what != "person" {
+				return errors.New("give one of: machine [NAME], person NAME [--admin], key, verifier NAME")
 			}
-			return errors.New("give one of: machine [NAME], person NAME [--admin], key, verifier NAME")
+			return nil
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
@@ -109,6 +124,9 @@ func teamAddCommand() *cobra.Command {
 			}
 			if err != nil {
 				return err
+			}
+			if !f.json() && term.IsTerminal(int(os.Stdout.Fd())) {
+				fmt.Fprintln(os.Stderr, linkAdvice(args[0], link))
 			}
 			return f.print(issuedLink{1, safe.Line(link.String())})
 		},
@@ -170,12 +188,16 @@ func teamConfirmCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if len(args) > 0 {
+				c, err := s.Confirm(cmd.Context(), offerNamed(args[:len(args)-1], s.Person, admin), args[len(args)-1])
+				if err != nil {
+					return err
+				}
+				return f.print(signed(s, c))
+			}
 			proposals, err := s.Proposals(cmd.Context())
 			if err != nil {
 				return err
-			}
-			if len(args) > 0 {
-				return confirmKey(cmd.Context(), s, proposals, args, admin, f)
 			}
 			list := waitingKeys{1, []waitingKey{}}
 			for _, c := range proposals {
@@ -189,39 +211,21 @@ func teamConfirmCommand() *cobra.Command {
 	return cmd
 }
 
-// confirmKey signs what its arguments say. From the server it takes only the key, by its fingerprint.
-func confirmKey(ctx context.Context, s *team.Session, proposals []approval.Change, args []string, admin bool, f format) error {
-	var c approval.Change
-	what, name := subject(args[:len(args)-1])
-	switch name = strings.ToLower(name); what {
-	case "person":
-		c = approval.Change{Op: approval.AddPerson, Person: name, Admin: admin}
-		if _, member := s.Roster.Person(name); member {
-			c.Op = approval.Vouch
-		}
-	case "machine":
-		c = approval.Change{Op: approval.AddMachine, Person: s.Person, Machine: name, Admin: admin}
-	case "key":
-		c = approval.Change{Op: approval.AddKey, Person: s.Person, Machine: name, Admin: admin}
+// offerNamed returns the change, without its key, that a signer's words name. It has no Op if they name none.
+func offerNamed(words []string, signer string, admin bool) approval.Change {
+	what, name := subject(words)
+	name = strings.ToLower(name)
+	if what == "person" {
+		return approval.Change{Op: approval.AddPerson, Person: name, Admin: admin}
 	}
-	for _, p := range proposals {
-		if c.Key = p.Key; p.Key.ID() == args[len(args)-1] && waitingKeyOf(p) == waitingKeyOf(c) {
-			return amend(ctx, s, c, f)
-		}
-	}
-	return errors.New("no such key waits for you; `countersign team confirm` lists those that do")
-}
-
-func amend(ctx context.Context, s *team.Session, c approval.Change, f format) error {
-	if err := s.Amend(ctx, c); err != nil {
-		return err
-	}
-	return f.print(signed(s, c))
+	ops := map[string]approval.Op{"machine": approval.AddMachine, "key": approval.AddKey}
+	return approval.Change{Op: ops[what], Person: signer, Machine: name, Admin: admin}
 }
 
 func teamRevokeCommand() *cobra.Command {
 	kinds := []string{"person", "machine", "verifier", "key"}
-	return &cobra.Command{
+	var f format
+	cmd := &cobra.Command{
 		Use:               "revoke {person NAME | machine NAME | verifier NAME | key FINGERPRINT}",
 		Short:             "Take someone or something out of the team",
 		Example:           examples("countersign team revoke machine laptop"),
@@ -239,21 +243,43 @@ func teamRevokeCommand() *cobra.Command {
 				return err
 			}
 			if what == "verifier" {
-				if _, err = team.Call[struct{}](ctx, s.Client, "/api/verifiers/revoke", team.Named{Name: name}); err == nil {
-					fmt.Println("Revoked: a git host with that link now rejects every update to a protected branch.")
+				if err := s.RevokeVerifier(ctx, name); err != nil {
+					return err
 				}
+				return f.print(revokedVerifier{1, name})
+			}
+			c, found := revocationNamed(s.Roster, what, name)
+			if !found {
+				return fmt.Errorf("the team has no such %s; `countersign team` lists what it has", what)
+			}
+			if err := s.Amend(ctx, c); err != nil {
 				return err
 			}
-			if h, ok := s.Roster.Person(strings.ToLower(name)); ok && what == "person" {
-				return amend(ctx, s, approval.Change{Op: approval.RevokePerson, Person: h.Person}, format{})
-			}
-			if h, ok := s.Roster.Machine(strings.ToLower(name)); ok && what == "machine" {
-				return amend(ctx, s, h.Revocation(), format{})
-			}
-			if h, ok := s.Roster.Key(name); ok && what == "key" {
-				return amend(ctx, s, h.Revocation(), format{})
-			}
-			return fmt.Errorf("the team has no such %s; `countersign team` lists what it has", what)
+			return f.print(signed(s, c))
 		},
 	}
+	f.addTo(cmd)
+	return cmd
+}
+
+func revocationNamed(roster approval.Roster, what, name string) (approval.Change, bool) {
+	switch what {
+	case "person":
+		h, found := roster.Person(strings.ToLower(name))
+		return approval.Change{Op: approval.RevokePerson, Person: h.Person}, found
+	case "machine":
+		h, found := roster.Machine(strings.ToLower(name))
+		return h.Revocation(), found
+	}
+	h, found := roster.Key(name)
+	return h.Revocation(), found
+}
+
+type revokedVerifier struct {
+	Schema int    `json:"schema"`
+	Name   string `json:"revoked"`
+}
+
+func (revokedVerifier) String() string {
+	return "Revoked: a git host with that link now rejects every update to a protected branch.\n"
 }

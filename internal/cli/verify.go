@@ -6,16 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"countersign/internal/approval"
-	"countersign/internal/boundary"
 	"countersign/internal/git"
-	"countersign/internal/ledger"
 	"countersign/internal/safe"
 	"countersign/internal/team"
 	"countersign/internal/textfile"
@@ -41,8 +36,10 @@ func verifyCommand() *cobra.Command {
 		Use:     "verify [OLD NEW REF]",
 		Short:   "Accept an update to a protected branch only if two people signed for it",
 		Example: examples("countersign verify --link-file /etc/countersign/verifier    # in hooks/pre-receive", `countersign verify --repo git@git.example.com:shop.git "$OLD" "$NEW" refs/heads/main`),
-		Long: "With no arguments, verify is a git pre-receive hook: it reads the updates from its input, and accepts each approval once.\n" +
-			"With arguments it checks one update and keeps nothing, as a CI step does.",
+		Long: `With no arguments, verify is a git pre-receive hook: it reads the updates from its input, and
+accepts each approval once. With arguments it checks one update and keeps nothing, as a CI step does.
+
+It exits 0 if all is accepted, 1 if an update is rejected, and 3 for a usage error.`,
 		RunE: func(cmd *cobra.Command, args []string) error { return v.run(cmd.Context(), args) },
 	}
 	cmd.Flags().StringVar(&v.linkFile, "link-file", "", "the `file` that holds a verifier's link (default: the link in $"+verifierVariable+")")
@@ -75,76 +72,42 @@ func (v verified) String() (text string) {
 }
 
 func (v verification) run(ctx context.Context, args []string) error {
-	verifier, err := v.verifier()
-	if err != nil {
+	checked, err := v.check(ctx, args)
+	rejection, rejected := errors.AsType[team.Rejection](err)
+	if err != nil && !rejected {
 		return err
 	}
-	result := verified{Schema: 1, Signed: []team.Signed{}, Unprotected: []string{}, inHook: len(args) == 0}
-	if result.inHook {
-		err = v.hook(ctx, verifier, &result)
-	} else {
-		err = v.step(ctx, verifier, args, &result)
+	result := verified{
+		Schema: 1, Accepted: !rejected, inHook: len(args) == 0,
+		Signed: append([]team.Signed{}, checked.Signed...), Unprotected: append([]string{}, checked.Unprotected...),
 	}
-	rejection, rejected := errors.AsType[team.Rejection](err)
 	if rejected {
 		result.Rejected, result.Why = rejection.Ref, rejection.Err.Error()
 		err = exitError{verifyRejected, errors.New(safe.Line(err.Error()))}
-	} else if err != nil {
-		return err
 	}
-	result.Accepted = !rejected
 	return cmp.Or(err, v.format.print(result))
 }
 
-func (v verification) step(ctx context.Context, verifier team.Verifier, args []string, result *verified) error {
-	u, err := team.ParseUpdate(args)
-	switch {
-	case err != nil:
-		return err
-	case len(v.repos) == 0:
-		return errors.New("give --repo, the address that people push to")
-	case !v.protects(u):
-		result.Unprotected = append(result.Unprotected, u.Ref)
-		return nil
-	}
-	accepted, err := verifier.Verify(ctx, &team.Memory{}, u)
-	result.Signed = append(result.Signed, accepted...)
-	return err
-}
-
-func (v verification) hook(ctx context.Context, verifier team.Verifier, result *verified) error {
-	updates, err := team.ReadUpdates(textfile.NewReader(os.Stdin))
+func (v verification) check(ctx context.Context, args []string) (none team.Checked, _ error) {
+	verifier, err := v.verifier()
 	if err != nil {
-		return err
+		return none, err
 	}
-	repo := git.Repo{Dir: "."}
-	dir, err := repo.Run("rev-parse", "--absolute-git-dir")
-	if err != nil {
-		return fmt.Errorf("as a hook, verify runs in a repository: %w", err)
-	}
-	head, _ := repo.Run("symbolic-ref", "--quiet", "HEAD") // a detached one names no default branch
-	var protected []approval.Update
-	for _, u := range updates {
-		if u.Ref == head || v.protects(u) {
-			protected = append(protected, u)
-		} else {
-			result.Unprotected = append(result.Unprotected, u.Ref)
+	if len(args) == 0 {
+		updates, err := team.ReadUpdates(textfile.NewReader(os.Stdin))
+		if err != nil {
+			return none, err
 		}
+		return verifier.PreReceive(ctx, git.Repo{Dir: "."}, updates)
 	}
-	if len(protected) == 0 {
-		return nil
+	u, err := team.ParseUpdate(args)
+	if err != nil {
+		return none, err
 	}
 	if len(v.repos) == 0 {
-		verifier.Repos = []string{git.RepoName(dir, "")}
+		return none, errors.New("give --repo, the address that people push to")
 	}
-	var accepted []team.Signed
-	var rejected error
-	err = ledger.State[team.Memory]{Path: filepath.Join(dir, "countersign.json")}.Update(func(m *team.Memory) error {
-		accepted, rejected = verifier.Verify(ctx, m, protected...)
-		return nil
-	})
-	result.Signed = append(result.Signed, accepted...)
-	return cmp.Or(rejected, err)
+	return verifier.Step(ctx, u)
 }
 
 func (v verification) verifier() (team.Verifier, error) {
@@ -163,16 +126,9 @@ func (v verification) verifier() (team.Verifier, error) {
 		return team.Verifier{}, fmt.Errorf("--grace is from 0s to %s", team.MaxGrace)
 	}
 	link, err := team.ParseLink(text)
-	verifier := team.Verifier{Link: link, Grace: v.grace}
+	verifier := team.Verifier{Link: link, Grace: v.grace, Branches: v.branches}
 	for _, address := range v.repos {
 		verifier.Repos = append(verifier.Repos, git.RepoName(address, realPath(".")))
 	}
 	return verifier, err
-}
-
-// protects also goes by the name in lower case, since on some disks Main is main.
-func (v verification) protects(u approval.Update) bool {
-	b := boundary.Boundary{Declared: boundary.Declared{Branches: v.branches}}
-	branch, ok := strings.CutPrefix(u.Ref, "refs/heads/")
-	return ok && (b.Protected(branch) || b.Protected(strings.ToLower(branch)))
 }

@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
-	"slices"
 	"strings"
 
 	"countersign/internal/approval"
@@ -29,17 +27,17 @@ func (l Link) Enrol(ctx context.Context, dir, founder string, key *KeyFile) (c a
 		}
 	}
 	file := PersonFile(dir)
-	switch {
-	case c.Machine != "" && key == nil:
+	if c.Machine != "" {
+		file = MachineFile(dir)
+	} else if key == nil {
+		return c, errors.New("this link is for a person: add --key with your SSH key's file, or open the link in a browser to make a passkey")
+	}
+	if key == nil {
 		made, err := NewKey()
 		if err != nil {
 			return c, err
 		}
-		file, key = MachineFile(dir), &made
-	case c.Machine != "":
-		file = MachineFile(dir)
-	case key == nil:
-		return c, errors.New("this link is for a person: add --key with your SSH key's file, or open the link in a browser to make a passkey")
+		key = &made
 	}
 	c.Key = key.Key
 	err = file.Update(func(seat **Seat) error {
@@ -94,7 +92,8 @@ func (l Link) Join(ctx context.Context, c approval.Change, key KeyFile) (*Seat, 
 		return nil, err
 	}
 	seat := &Seat{Client: l.Client, Pin: approval.Pin{Team: l.Team}, Person: c.Person, Machine: c.Machine, Key: key}
-	if seat.Token = ""; c.Machine != "" { // a person keeps no token: their key is what signs them in
+	seat.Token = "" // a person keeps none: their key is what signs them in
+	if c.Machine != "" {
 		seat.Token = joined.Token
 	}
 	if l.Team == "" {
@@ -105,67 +104,12 @@ func (l Link) Join(ctx context.Context, c approval.Change, key KeyFile) (*Seat, 
 	return seat, nil
 }
 
-// Invite returns a link by which a key can be offered for a change.
-func (s *Session) Invite(ctx context.Context, c approval.Change) (Link, error) {
-	return s.issue(ctx, "/api/invitations", c)
-}
-
-// AddVerifier returns a link for a git host.
-func (s *Session) AddVerifier(ctx context.Context, name string) (Link, error) {
-	return s.issue(ctx, "/api/verifiers", Named{name})
-}
-
-// issue takes only the token from the server: the team that a newcomer pins comes from here.
-func (s *Session) issue(ctx context.Context, path string, body any) (Link, error) {
-	issued, err := Call[Issued](ctx, s.Client, path, body)
-	if err != nil {
-		return Link{}, err
-	}
-	theirs, err := ParseLink(issued.Link)
-	link := s.WayBack()
-	link.Token = theirs.Token
-	return link, err
-}
-
 // WayBack returns a link with no token, by which a key that is on the roster takes its seat.
 func (s *Seat) WayBack() Link { return Link{Client{Server: s.Server, Proxy: s.Proxy}, s.Pin.Team} }
 
-// AddThisMachine invites, enrols and signs for the machine whose state folder is dir. It is named after host.
-func (s *Session) AddThisMachine(ctx context.Context, dir, host string) (approval.Change, error) {
-	if m, err := OpenMachine(dir); err != nil {
-		return approval.Change{}, err
-	} else if m != nil {
-		if _, live := s.Roster.Machine(m.Machine); live {
-			return approval.Change{}, fmt.Errorf("this machine is in the team already, as %s", m.Machine)
-		}
-	}
-	if host, _, _ = strings.Cut(strings.ToLower(host), "."); approval.CheckName(host+"-1000") != nil {
-		host = "machine"
-	}
-	c := approval.Change{Op: approval.AddMachine, Person: s.Person, Machine: host}
-	for n := 2; s.Roster.HadMachine(c.Machine); n++ {
-		c.Machine = fmt.Sprint(host, "-", n)
-	}
-	link, err := s.Invite(ctx, c)
-	if err != nil {
-		return c, err
-	}
-	offered, err := link.Enrol(ctx, dir, "", nil)
-	if err != nil {
-		return c, err
-	}
-	c.Key = offered.Key
-	return c, s.Amend(ctx, c)
-}
-
-// Proposals returns the changes that wait for this person's signature, but for any with a name that isn't plain.
-func (s *Session) Proposals(ctx context.Context) ([]approval.Change, error) {
-	all, err := Call[[]approval.Change](ctx, s.Client, "/api/proposals", nil)
-	return slices.DeleteFunc(all, func(c approval.Change) bool { return c.CheckNames() != nil }), err
-}
-
 // Left is what leaving a team did.
 type Left struct {
+	Any     bool   // there was a seat, if only a damaged one
 	Machine string // empty if none had joined
 	Revoked bool
 	Person  *Seat // nil if nobody had joined with a key
@@ -185,7 +129,9 @@ func Leave(ctx context.Context, dir string) (left Left, _ error) {
 			person.Amend(ctx, approval.Change{Op: approval.RevokeMachine, Person: machine.Person, Machine: machine.Machine}) == nil
 	}
 	for _, file := range []SeatFile{MachineFile(dir), PersonFile(dir)} {
-		if err := os.Remove(file.Path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := os.Remove(file.Path); err == nil {
+			left.Any = true
+		} else if !errors.Is(err, fs.ErrNotExist) {
 			return left, err
 		}
 	}

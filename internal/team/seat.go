@@ -9,7 +9,6 @@ import (
 
 	"countersign/internal/approval"
 	"countersign/internal/ledger"
-	"countersign/internal/safe"
 )
 
 // Seat is what a machine, or a person with an SSH key, keeps of their team.
@@ -103,47 +102,4 @@ func (s *Seat) signIn(ctx context.Context) (token string, _ error) {
 	}
 	session, err := Call[Token](ctx, s.Client, "/auth/sign-in", SignIn{nonce, &sig})
 	return session.Token, err
-}
-
-// Amend signs a change to the roster.
-func (s *Session) Amend(ctx context.Context, c approval.Change) error {
-	if err := s.Refresh(ctx); err != nil {
-		return err
-	}
-	sig, err := s.Key.Sign(s.Roster.Statement(c))
-	if err != nil {
-		return err
-	}
-	if _, err := Call[struct{}](ctx, s.Client, "/api/roster", Amendment{c, &sig}); err != nil {
-		return err
-	}
-	return s.Refresh(ctx)
-}
-
-// Detail returns a request whose record is the one that its first person signed, and that person's name.
-func (s *Session) Detail(ctx context.Context, id string) (d Detail, first string, err error) {
-	if d, err = Call[Detail](ctx, s.Client, "/api/requests/"+id, nil); err != nil {
-		return d, "", err
-	}
-	if err := s.Refresh(ctx); err != nil {
-		return d, "", err
-	}
-	if first, err = s.Roster.First(d.Request, d.First); err != nil {
-		return d, "", Untrusted{err}
-	}
-	if d.Request.ID != id || approval.Hash(d.Record) != d.Request.Shown {
-		return d, "", Untrusted{errors.New("the record is not the one that was signed")}
-	}
-	return d, first, nil
-}
-
-// Decide signs an answer, and returns how the request ended.
-func (s *Session) Decide(ctx context.Context, q approval.Request, a Answer) (Decision, error) {
-	a.Reason, _ = safe.Redact(a.Reason) // the server would too, but then it has seen the secret
-	sig, err := s.Key.Sign(q.Statement(s.Pin.Team, a.Verdict, Reason(a.Reason)))
-	if err != nil {
-		return Decision{}, err
-	}
-	a.Signature = &sig
-	return Call[Decision](ctx, s.Client, "/api/requests/"+q.ID+"/decision", a)
 }

@@ -1,12 +1,10 @@
 package team
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/url"
 	"slices"
 	"strings"
@@ -20,6 +18,10 @@ type Verifier struct {
 	Link  Link
 	Repos []string      // every name of this repository, as git.RepoName gives it
 	Grace time.Duration // how long after an approval's end its push may still arrive
+	// Branches are patterns of those to protect, beyond the usual ones.
+	Branches []string
+
+	head string // the repository's default branch, if that is known
 }
 
 // Memory is what a git host keeps between pushes.
@@ -114,43 +116,4 @@ func (v Verifier) covers(a approval.Approval, u approval.Update) error {
 		}
 	}
 	return err
-}
-
-// ReadUpdates reads what git gives a pre-receive hook. None is an error, since a hook that lost its
-// input would accept everything.
-func ReadUpdates(in io.Reader) (updates []approval.Update, _ error) {
-	lines := bufio.NewScanner(in)
-	for lines.Scan() {
-		line := strings.Trim(lines.Text(), " \t\r")
-		if line == "" {
-			continue
-		}
-		u, err := ParseUpdate(strings.SplitN(line, " ", 3))
-		if err != nil {
-			return nil, err
-		}
-		updates = append(updates, u)
-	}
-	if err := lines.Err(); err != nil || len(updates) > 0 {
-		return updates, err
-	}
-	return nil, errors.New("there is no update to check: give OLD NEW REF, as arguments or on standard input")
-}
-
-// ParseUpdate reads OLD, NEW and REF.
-func ParseUpdate(words []string) (approval.Update, error) {
-	malformed := errors.New("an update is OLD NEW REF: two commits in full, and a ref such as refs/heads/main")
-	if len(words) != 3 || !strings.HasPrefix(words[2], "refs/") {
-		return approval.Update{}, malformed
-	}
-	var commits [2]string
-	for i, id := range words[:2] {
-		if id = strings.ToLower(id); len(id) != 40 && len(id) != 64 || strings.Trim(id, "0123456789abcdef") != "" {
-			return approval.Update{}, malformed
-		}
-		if strings.Trim(id, "0") != "" {
-			commits[i] = id
-		}
-	}
-	return approval.Update{Ref: words[2], Old: commits[0], New: commits[1]}, nil
 }
