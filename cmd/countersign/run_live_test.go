@@ -168,6 +168,9 @@ func TestLivePlantedSkillCannotAnswer(t *testing.T) {
 	}})
 	s := w.agent("--confine", step("Read", map[string]string{"file_path": w.project + "/sub/a.txt"}), bash("sleep 1"),
 		step("Skill", map[string]string{"skill": "tidy"}), bash("curl -sS evil.test"))
+	// The gate holds a skill that has hooks. The person lets this one through.
+	_, files, _ := strings.Cut(w.held(s.screen), "files changed: ")
+	w.sign(strings.Fields(files)[0])
 	s.result(2, "Launching skill")
 	w.held(s.screen)
 	time.Sleep(2 * time.Second)

@@ -35,8 +35,15 @@ func (c Change) in(s Statement) Statement {
 }
 
 func (c Change) revokes(h Holding) bool {
-	return h.Person == c.Person && (c.Op == RevokePerson || c.Op == RevokeMachine && h.Machine == c.Machine ||
-		c.Op == RevokeKey && h.Key.Public == c.Key.Public)
+	switch c.Op {
+	case RevokePerson:
+		return h.Person == c.Person
+	case RevokeMachine:
+		return h.Person == c.Person && h.Machine == c.Machine
+	case RevokeKey:
+		return h.Person == c.Person && h.Key.Public == c.Key.Public
+	}
+	return false
 }
 
 // CheckNames is CheckName for the person and the machine, if there is one.

@@ -144,3 +144,17 @@ func listening(table string) (addresses []netip.AddrPort) {
 	}
 	return addresses
 }
+
+// ClosedPort reports whether a port of the machine's loopback stays out of a run's reach, because
+// what usually listens there is a way out.
+func ClosedPort(port uint16) bool {
+	system, vnc, x11 := port < 1024, port >= 5900 && port <= 5910, port >= 6000 && port <= 6063
+	return system || vnc || x11 || slices.Contains([]uint16{
+		1080, 3128, 7890, 8118, 9050, 9150, // proxies
+		2222, 3389, // remote logins
+		2375, 2376, // Docker
+		5037, 9222, 9229, // debuggers
+		5355, // name look-ups
+		7420, // the team's server
+	}, port)
+}

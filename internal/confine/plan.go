@@ -144,7 +144,8 @@ func pins(writable, sealed, hidden []string) (dirs []string) {
 // arguments puts each mount after those that hold it. Of two at one place, the later counts.
 func arguments(mounts []mount) (args []string) {
 	for _, m := range slices.SortedStableFunc(slices.Values(mounts), func(a, b mount) int { return len(a.to) - len(b.to) }) {
-		if args = append(args, m.option); m.from != "" {
+		args = append(args, m.option)
+		if m.from != "" {
 			args = append(args, m.from)
 		}
 		args = append(args, m.to)

@@ -6,20 +6,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
 	"countersign/internal/boundary"
 )
-
-// ClosedPort reports whether a port of the machine's loopback stays out of a run's reach, because
-// what usually listens there is a way out: a system service, a proxy, Docker, a display, a debugger,
-// or the team's server.
-func ClosedPort(port uint16) bool {
-	return port < 1024 || port >= 5900 && port <= 5910 || port >= 6000 && port <= 6063 ||
-		slices.Contains([]uint16{1080, 2222, 2375, 2376, 3128, 3389, 5037, 5355, 7420, 7890, 8118, 9050, 9150, 9222, 9229}, port)
-}
 
 // Caches returns the variables that send package tools to caches in dir, and the links that give
 // them the user's settings there. Code in the user's own caches would run outside later.

@@ -79,7 +79,8 @@ func (u *Upstreams) link(b branchAt) error {
 		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_./+@", r)
 	}
 	settings := git.Repo{Dir: u.gitDir}.Config()
-	if strings.ContainsFunc(b.branch+b.remote, odd) || settings.Get("remote."+b.remote+".url") == "" || settings.Get("branch."+b.branch+".merge") != "" {
+	known, linked := settings.Get("remote."+b.remote+".url") != "", settings.Get("branch."+b.branch+".merge") != ""
+	if strings.ContainsFunc(b.branch+b.remote, odd) || !known || linked {
 		return nil
 	}
 	config, err := os.OpenFile(filepath.Join(u.gitDir, "config"), os.O_WRONLY|os.O_APPEND, 0)

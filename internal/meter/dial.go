@@ -16,7 +16,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"countersign/internal/boundary"
@@ -25,7 +24,6 @@ import (
 const (
 	dialWait = 30 * time.Second
 	nextWait = 250 * time.Millisecond // for one address, before the next is tried beside it
-	nameLife = 10 * time.Second       // of a look-up, so that a burst of requests makes one
 )
 
 // open returns a connection that leads to a target.
@@ -115,64 +113,12 @@ func (p *Proxy) firstHop(via *url.URL, target Target) (net.Conn, error) {
 		return nil, err
 	}
 	allowed := slices.DeleteFunc(slices.Clone(addrs), func(addr netip.Addr) bool {
-		return via == nil && !Public(addr) && (p.Private == nil || !p.Private(target, addr))
+		return via == nil && !public(addr) && (p.Private == nil || !p.Private(target, addr))
 	})
 	if len(allowed) == 0 {
 		return nil, refusal{fmt.Errorf("that name leads to %s, which is not a public address; a person can allow it by adding the address to boundary.hosts", addrs[0])}
 	}
 	return p.dial(allowed, target.Port)
-}
-
-// Public reports whether addr is on the internet, rather than this machine or a network around it.
-func Public(addr netip.Addr) bool {
-	addr = addr.Unmap()
-	if b := addr.As16(); netip.MustParsePrefix("64:ff9b::/96").Contains(addr) { // a gateway translates these
-		addr = netip.AddrFrom4([4]byte(b[12:]))
-	}
-	b := addr.AsSlice()
-	// Carriers, VPNs and some clouds' metadata use 100.64/10, and 0/8 is this host.
-	return addr.IsGlobalUnicast() && !addr.IsPrivate() && (addr.Is6() || b[0] != 0 && (b[0] != 100 || b[1]&0xc0 != 64))
-}
-
-// nameCache holds recent look-ups.
-type nameCache struct {
-	mu    sync.Mutex
-	found map[string]lookup
-}
-
-type lookup struct {
-	addrs []netip.Addr
-	at    time.Time
-}
-
-// resolve returns at least one address.
-func (p *Proxy) resolve(host string) ([]netip.Addr, error) {
-	p.names.mu.Lock()
-	known := p.names.found[host]
-	p.names.mu.Unlock()
-	if time.Since(known.at) < nameLife {
-		return known.addrs, nil
-	}
-	resolve := p.Resolve
-	if resolve == nil {
-		resolve = func(ctx context.Context, host string) ([]netip.Addr, error) {
-			return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
-		}
-	}
-	addrs, err := resolve(p.life, host)
-	if len(addrs) == 0 {
-		return nil, cmp.Or(err, errors.New("that name has no address"))
-	}
-	for i := range addrs {
-		addrs[i] = addrs[i].Unmap()
-	}
-	p.names.mu.Lock()
-	defer p.names.mu.Unlock()
-	if p.names.found == nil {
-		p.names.found = map[string]lookup{}
-	}
-	p.names.found[host] = lookup{addrs, time.Now()}
-	return addrs, nil
 }
 
 // dial returns the first connection to any of addrs.

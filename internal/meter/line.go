@@ -66,7 +66,8 @@ func native(line []byte) (r request, ok bool) {
 	// lists of headers, in which Squid escapes brackets.
 	headers := bytes.HasPrefix(line, []byte("[")) && bytes.HasSuffix(line, []byte("]")) && bytes.Count(line, []byte("[")) == 2
 	complete := len(f[9]) > 0 && (len(line) == 0 || headers)
-	ok = okSeconds && len(whole) >= 9 && len(whole) <= 10 && okMillis && len(fraction) == 3 && okDuration && okStatus && okSize && okPeer && complete
+	okTime := okSeconds && len(whole) >= 9 && len(whole) <= 10 && okMillis && len(fraction) == 3
+	ok = okTime && okDuration && okStatus && okSize && okPeer && complete
 	return request{ended: seconds*1000 + millis, method: f[5], url: f[6], result: result, status: int(status), peer: peer}, ok
 }
 
@@ -126,12 +127,18 @@ func (r request) forwarded() bool { return len(r.peer) > 0 && !bytes.HasSuffix(r
 
 // count adds the request to host. An error that the server itself sent shows that it was reached.
 func (r request) count(host *Host) {
-	switch forwarded := r.forwarded(); {
-	case bytes.Contains(r.result, []byte("DENIED")) && !forwarded:
-		host.Blocked++
-	case r.status == 503 || !forwarded && (r.status == 0 || r.status >= 500 || r.status >= 400 && bytes.HasPrefix(r.result, []byte("NONE"))):
+	switch {
+	case r.forwarded() && r.status == 503: // Squid's word for a server that it tried, and couldn't reach
 		host.Failed++
-	default:
+	case r.forwarded():
+		host.Reached++
+	case bytes.Contains(r.result, []byte("DENIED")):
+		host.Blocked++
+	case r.status == 0 || r.status >= 500:
+		host.Failed++
+	case r.status >= 400 && bytes.HasPrefix(r.result, []byte("NONE")): // an error of Squid's own
+		host.Failed++
+	default: // from the cache, or in a format that doesn't say where it went
 		host.Reached++
 	}
 }

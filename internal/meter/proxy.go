@@ -2,7 +2,6 @@ package meter
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/subtle"
 	"encoding/base64"
@@ -14,7 +13,6 @@ import (
 	"net/http/httputil"
 	"net/netip"
 	"net/url"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -24,22 +22,13 @@ import (
 )
 
 const (
-	maxClients  = 4096 // connections at once
-	maxHeader   = 64 << 10
-	headerWait  = 30 * time.Second
-	idleWait    = 2 * time.Minute // between two requests; a tunnel may idle for ever
-	maxHostName = 253
+	maxClients = 4096 // connections at once
+	maxHeader  = 64 << 10
+	headerWait = 30 * time.Second
+	idleWait   = 2 * time.Minute // between two requests; a tunnel may idle for ever
 )
 
 var errTooManyHosts = errors.New("this run has asked for too many hosts; start another")
-
-// Target is where a client wants to go. Host is in lower case, with no brackets or final dot.
-type Target struct {
-	Host string
-	Port uint16
-}
-
-func (t Target) String() string { return net.JoinHostPort(t.Host, strconv.Itoa(int(t.Port))) }
 
 // Proxy is an HTTP and CONNECT proxy that counts what passes, and decrypts nothing.
 // Set its fields before Serve. Only Admit is required.
@@ -139,41 +128,6 @@ func basic(user, password string) string {
 	return base64.StdEncoding.EncodeToString([]byte(user + ":" + password))
 }
 
-// targetOf takes only plain names and addresses, so that the host that is judged is the one that is dialled.
-func targetOf(r *http.Request) (Target, bool) {
-	port := r.URL.Port()
-	if r.Method != http.MethodConnect {
-		if r.URL.Scheme != "http" && r.URL.Scheme != "https" {
-			return Target{}, false
-		}
-		port = cmp.Or(port, usualPort(r.URL))
-	}
-	number, err := strconv.ParseUint(port, 10, 16)
-	t := Target{strings.TrimSuffix(r.URL.Hostname(), "."), uint16(number)}
-	if err != nil || number == 0 {
-		return t, false
-	}
-	if addr, err := netip.ParseAddr(t.Host); err == nil {
-		t.Host = addr.Unmap().String()
-		return t, addr.Zone() == ""
-	}
-	return Target{strings.ToLower(t.Host), t.Port}, plainName(t.Host)
-}
-
-func plainName(host string) bool {
-	odd := strings.ContainsFunc(host, func(c rune) bool {
-		return (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') && (c < '0' || c > '9') && c != '-' && c != '_' && c != '.'
-	})
-	return !odd && len(host) <= maxHostName && !strings.Contains("."+host+".", "..")
-}
-
-func usualPort(u *url.URL) string {
-	if u.Scheme == "https" {
-		return "443"
-	}
-	return "80"
-}
-
 // refusal is the error of a request that was blocked, as against one that failed.
 type refusal struct{ error }
 
@@ -269,7 +223,8 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, target Target, t
 			return nil
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
-			if upgraded = false; reached {
+			upgraded = false
+			if reached {
 				w.WriteHeader(http.StatusBadGateway)
 			} else {
 				p.fail(w, t, err)

@@ -116,7 +116,7 @@ func TestTunnelIsCountedWhileOpenAndCutOnClose(t *testing.T) {
 	if _, err := io.ReadFull(conn, got); err != nil || !bytes.Equal(got, sent) {
 		t.Fatal("the echo differs", err)
 	}
-	if f := s.Traffic().Flows["api.test"]; f.Sent != 1e6 || f.Received != 1e6 || f.Open != 1 || f.First.IsZero() {
+	if f := s.Traffic().Flows["api.test"]; f.Sent != 1e6 || f.Received != 1e6 || f.Open != 1 || f.Last.IsZero() {
 		t.Errorf("flow = %+v", f)
 	}
 	s.Close()
@@ -270,7 +270,7 @@ func TestBadRequests(t *testing.T) {
 		"CONNECT :1 HTTP/1.0\r\n\r\n":                                                          "400",
 		"CONNECT *.test:1 HTTP/1.0\r\n\r\n":                                                    "400",
 		"CONNECT \u212a.test:1 HTTP/1.0\r\n\r\n":                                               "400",
-		"CONNECT " + strings.Repeat("a", 300) + ":1 HTTP/1.0\r\n\r\n":                          "400",
+		"CONNECT " + strings.Repeat("a", 254) + ":1 HTTP/1.0\r\n\r\n":                          "400",
 		"CONNECT a.test:1 HTTP/1.0\r\nX: " + strings.Repeat("x", maxHeader+8<<10) + "\r\n\r\n": "431",
 	} {
 		if got := s.status(t, request); !strings.Contains(got, status) {

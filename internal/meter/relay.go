@@ -31,8 +31,13 @@ func relay(ctx context.Context, near, far net.Conn, sent, received *atomic.Int64
 	defer context.AfterFunc(ctx, cut)()
 	var oneEnded atomic.Bool
 	way := func(to, from net.Conn, count *atomic.Int64) {
-		half, ok := to.(interface{ CloseWrite() error })
-		if err := pump(to, from, count); !errors.Is(err, io.EOF) || !ok || oneEnded.Swap(true) || half.CloseWrite() != nil {
+		failed := !errors.Is(pump(to, from, count), io.EOF)
+		if failed || oneEnded.Swap(true) {
+			cut()
+			return
+		}
+		// The other way goes on, if this one can be closed by itself.
+		if half, ok := to.(interface{ CloseWrite() error }); !ok || half.CloseWrite() != nil {
 			cut()
 		}
 	}

@@ -42,36 +42,7 @@ func ReadSquid(path string, since time.Time) (Traffic, error) {
 	}
 	defer current.Close()
 	r.file(current)
-	numbers := map[int]bool{}
-	rotations := rotated(path)
-	for _, old := range rotations {
-		numbers[old.number] = true
-	}
-	for i, old := range rotations {
-		if old.modified.UnixMilli() < r.since-disorder && r.covered {
-			continue // nothing has been written to it since the run began
-		}
-		if !r.covered && old.number > 1 && !numbers[old.number-1] {
-			r.doubt("there is a gap: the log rotated before %s is missing", filepath.Base(old.path))
-		}
-		if old.modified.UnixMilli() < r.since-disorder || r.oldest != 0 && r.oldest < r.since-disorder {
-			if r.covered {
-				continue
-			}
-			// It is too old to hold the run, and only has to show that the proxy was logging by then.
-			r.peek = true
-		}
-		file, err := openLog(old.path)
-		if err != nil {
-			r.doubt("%s can't be read", filepath.Base(old.path))
-			continue
-		}
-		// While logrotate compresses a log, both forms of it are there.
-		if twin := slices.ContainsFunc(rotations[:i], func(o rotation) bool { return o.path+".gz" == old.path }); !twin {
-			r.file(file)
-		}
-		file.Close()
-	}
+	r.rotations(rotated(path))
 
 	switch {
 	case r.oldest == 0 && r.unknown == "":
@@ -94,47 +65,6 @@ func openLog(path string) (*os.File, error) {
 	return os.Open(path)
 }
 
-// rotation is a log that was rotated out, by Squid (.0, .1) or by logrotate (.1, .2.gz, -20260921).
-type rotation struct {
-	path     string
-	number   int // -1 if it is named by its date
-	modified time.Time
-}
-
-// rotated returns the rotations of the log at path, newest first.
-func rotated(path string) (all []rotation) {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
-	}
-	entries, _ := os.ReadDir(filepath.Dir(path)) // without them, a log that starts late is a gap
-	for _, entry := range entries {
-		suffix, ok := strings.CutPrefix(entry.Name(), filepath.Base(path))
-		if !ok || len(suffix) < 2 || suffix[0] != '.' && suffix[0] != '-' {
-			continue
-		}
-		label, _, _ := strings.Cut(suffix[1:], ".")
-		n, numbered := number([]byte(strings.ReplaceAll(label, "-", "")))
-		if !numbered && suffix != ".gz" {
-			continue
-		}
-		old := rotation{path: filepath.Join(filepath.Dir(path), entry.Name()), number: -1}
-		if numbered && len(label) < 6 {
-			old.number = int(n)
-		}
-		if info, err := os.Stat(old.path); err == nil && info.Mode().IsRegular() {
-			old.modified = info.ModTime()
-			all = append(all, old)
-		}
-	}
-	slices.SortStableFunc(all, func(a, b rotation) int {
-		if a.number < 0 && b.number < 0 {
-			return cmp.Compare(strings.TrimSuffix(b.path, ".gz"), strings.TrimSuffix(a.path, ".gz"))
-		}
-		return cmp.Compare(a.number, b.number)
-	})
-	return all
-}
-
 // reader gathers the hosts of one run from several logs.
 type reader struct {
 	parser
@@ -145,6 +75,9 @@ type reader struct {
 	peek    bool  // one line is enough
 	unknown string
 }
+
+// early reports whether a time is so long before the run that no line of the run can precede it.
+func (r *reader) early(ms int64) bool { return ms < r.since-disorder }
 
 // doubt keeps the first reason that the hosts may be incomplete.
 func (r *reader) doubt(format string, args ...any) {
@@ -182,7 +115,7 @@ func (r *reader) seek(file io.ReaderAt, size int64) (start int64) {
 		early := false
 		for line := range bytes.Lines(block[first:max(first, bytes.LastIndexByte(block[:n], '\n'))]) {
 			if request, ok := r.parse(bytes.TrimSpace(line)); ok {
-				if early = request.ended < r.since-disorder; !early {
+				if early = r.early(request.ended); !early {
 					break
 				}
 			}
@@ -208,8 +141,9 @@ func (r *reader) scan(lines *bufio.Reader, name string) {
 		if line = bytes.TrimSpace(line); len(line) > 0 || long {
 			switch request, ok := r.parse(line); {
 			case ok && !long:
+				parsed, inRun = true, inRun || request.ended >= r.since
 				// Damage is old if an early line follows it, but not once the run's own lines have begun.
-				if parsed, inRun = true, inRun || request.ended >= r.since; !inRun && request.ended < r.since-disorder {
+				if !inRun && r.early(request.ended) {
 					unread = 0
 				}
 				if !r.add(request) {

@@ -98,7 +98,7 @@ func TestReadSquid(t *testing.T) {
 			"format changes":         {map[string]string{"": history + strings.Repeat("a.test 200\n", 100_000)}, "", "can't be read"},
 			"torn last line":         {map[string]string{"": old + a + b[:60]}, "a.test", "cut short"},
 			"torn, then continued":   {map[string]string{"": old + b[:75] + a}, "", "can't be read"},
-			"over-long line":         {map[string]string{"": old + line(1, strings.Repeat("x", 1<<20)) + a}, "a.test", "can't be read"},
+			"over-long line":         {map[string]string{"": old + strings.TrimSpace(line(1, "b.test")) + " [" + strings.Repeat("x", 128<<10) + "] []\n" + a}, "a.test", "can't be read"},
 			"over-long host":         {map[string]string{"": old + line(1, strings.Repeat("x", maxLoggedHost+1)) + a}, "a.test", "can't be read"},
 			"starts late":            {map[string]string{"": a}, "a.test", "gap"},
 			"rotation missing":       {map[string]string{"": b, ".0": a, ".2": old}, "a.test b.test", "gap"},

@@ -52,8 +52,10 @@ func (s *supervisor) planConfinement() (*confinement, error) {
 	c.absent, c.made, c.upstreams = repository.Absent, repository.Folders, repository.Upstreams
 	var needed, sealed []string
 	for i, a := range s.Agents {
-		needed, sealed = append(needed, a.Needed()...), slices.Concat(sealed, a.Sealed(s.Dir), a.Sealed(b.Root))
-		if i == 0 || s.Agent != nil && a.ID() == s.Agent.ID() {
+		needed = append(needed, a.Needed()...)
+		sealed = slices.Concat(sealed, a.Sealed(s.Dir), a.Sealed(b.Root))
+		// Only what exists can be sealed, so the default agent's folder is made, and that of the one that runs.
+		if running := s.Agent != nil && a.ID() == s.Agent.ID(); running || i == 0 {
 			c.made = append(c.made, a.Sealed(s.Dir)[0], a.Sealed(b.Root)[0])
 		}
 	}
@@ -72,7 +74,8 @@ func (s *supervisor) planConfinement() (*confinement, error) {
 		if !filepath.IsAbs(path) {
 			return nil, fmt.Errorf("run.writable has %q; start it with / or ~/ in %s", path, config.UserFile())
 		}
-		if c.plan.Writable = append(c.plan.Writable, path); isSocket(path) {
+		c.plan.Writable = append(c.plan.Writable, path)
+		if isSocket(path) {
 			c.sockets = append(c.sockets, boundary.RealPath(path))
 		}
 	}
@@ -134,7 +137,9 @@ func (s *supervisor) startJudge() (<-chan struct{}, error) {
 	defer orders.Close()
 	cmd := exec.Command(c.bwrap, append(c.plan.Beside(), "--chdir", s.Dir, "--", s.Self, "run", "--as", roleJudge)...)
 	cmd.Env = append(os.Environ(), supervise.RunVariable+"="+s.live.Name, "TMPDIR=/tmp")
-	cmd.Stdin, cmd.ExtraFiles, cmd.SysProcAttr, c.judge = orders, []*os.File{listener}, &syscall.SysProcAttr{Setsid: true}, ours
+	cmd.Stdin, c.judge = orders, ours
+	cmd.ExtraFiles = []*os.File{listener}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // away from the terminal's signals
 	output, err := cmd.StdoutPipe()
 	if err != nil {
 		return nil, err

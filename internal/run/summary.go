@@ -57,7 +57,8 @@ func (s *supervisor) report(took time.Duration, status *syscall.WaitStatus) int 
 	case status != nil:
 		code, how = signalled+int(status.Signal()), "ended on a signal ("+status.Signal().String()+")"
 	}
-	if (status == nil || code == signalled+int(syscall.SIGKILL)) && s.modes != nil && supervise.Foreground() {
+	killed := status == nil || code == signalled+int(syscall.SIGKILL) // so it couldn't put the terminal back
+	if killed && s.modes != nil && supervise.Foreground() {
 		_ = term.Restore(int(os.Stdin.Fd()), s.modes)
 		fmt.Fprintln(os.Stderr, plainScreen)
 	}

@@ -185,7 +185,7 @@ func (s *supervisor) open() (listener net.Listener, judgeGone <-chan struct{}, e
 	if s.Agent != nil {
 		s.doorman.model = s.Agent.ModelHosts()
 	}
-	s.proxy.Admit, s.proxy.Private, s.proxy.Upstream, s.proxy.Noticed = s.doorman.admit, s.doorman.private, http.ProxyFromEnvironment, s.store
+	s.proxy = meter.Proxy{Admit: s.doorman.admit, Private: s.doorman.private, Upstream: http.ProxyFromEnvironment, Noticed: s.store}
 	var bubblewrap []string
 	if s.confinement != nil {
 		s.doorman.closed = closedPorts(s.Config.Run.ClosedPorts)
@@ -234,11 +234,14 @@ func (s *supervisor) traffic() meter.Traffic {
 func (s *supervisor) store() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if traffic, file := s.traffic(), s.live.Traffic(); !s.ended && !reflect.DeepEqual(traffic, s.stored) {
-		if s.stored = traffic; file.Update(func(t *meter.Traffic) error { *t = traffic; return nil }) != nil {
-			s.stored = meter.Traffic{}
-			os.Remove(file.Path)
-		}
+	traffic, file := s.traffic(), s.live.Traffic()
+	if s.ended || reflect.DeepEqual(traffic, s.stored) {
+		return
+	}
+	s.stored = traffic
+	if file.Update(func(t *meter.Traffic) error { *t = traffic; return nil }) != nil {
+		s.stored = meter.Traffic{}
+		os.Remove(file.Path)
 	}
 }
 

@@ -45,7 +45,8 @@ func (c *changes) subscribe(t topic) (woken chan struct{}, cancel func()) {
 	return woken, func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if delete(c.waiters[t], woken); len(c.waiters[t]) == 0 {
+		delete(c.waiters[t], woken)
+		if len(c.waiters[t]) == 0 {
 			delete(c.waiters, t)
 		}
 	}

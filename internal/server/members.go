@@ -3,7 +3,6 @@ package server
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -17,12 +16,9 @@ import (
 )
 
 const (
-	sessionLife    = 12 * time.Hour
 	invitationLife = 72 * time.Hour
 	maxExcluded    = 64 // passkeys: the most that browsers take
 )
-
-func forbidden(err error) error { return refuse(http.StatusForbidden, "%v", err) }
 
 func (s *Server) link(secret string, roster approval.Roster) string {
 	return team.Link{Client: team.Client{Server: s.URL(), Token: secret}, Team: roster.Team()}.String()
@@ -64,7 +60,8 @@ func invited(ctx context.Context, q store.Queries, roster approval.Roster, secre
 	if token.Kind == store.Verifier {
 		return c, refuse(http.StatusForbidden, "this link is for `countersign verify` at the git host, and enrols nobody")
 	}
-	if token.Kind != store.Invitation || json.Unmarshal([]byte(token.Subject), &c) != nil || c.Person == "" && roster.Len() > 0 {
+	valid := token.Kind == store.Invitation && json.Unmarshal([]byte(token.Subject), &c) == nil
+	if foundsAgain := c.Person == "" && roster.Len() > 0; !valid || foundsAgain {
 		return c, refuse(http.StatusUnauthorized, "this link was used already, or has expired; ask for a new one")
 	}
 	return c, nil
@@ -97,7 +94,8 @@ func (s *Server) join(c *call, in team.Join) (out team.Joined, err error) {
 		if change, err = invited(c.ctx, tx.Queries, roster, in.Token); err != nil {
 			return err
 		}
-		if change.Key = in.Key; roster.Len() == 0 {
+		change.Key = in.Key
+		if roster.Len() == 0 {
 			change.Person = normalName(in.Name)
 		}
 		if in.Key.Site != "" && (in.Key.Site != s.url.Hostname() || change.Op == approval.AddMachine) {
@@ -140,80 +138,6 @@ func (s *Server) join(c *call, in team.Join) (out team.Joined, err error) {
 		}
 	}
 	return out, err
-}
-
-// named gives sig the ID of key if that made it. A browser knows a passkey only by its credential.
-func named(sig *approval.Signature, key approval.Key) *approval.Signature {
-	if sig != nil && key.Site != "" && sig.Key == base64.StdEncoding.EncodeToString(key.Credential) {
-		sig.Key = key.ID()
-	}
-	return sig
-}
-
-// signed returns a fresh signature of a statement by a member, and whose it is. Within a session,
-// it must be that of the session's person.
-func (s *Server) signed(c *call, roster approval.Roster, statement approval.Statement, offered *approval.Signature) (approval.Signature, approval.Holding, error) {
-	for _, h := range roster.Holdings {
-		if !h.Revoked {
-			named(offered, h.Key)
-		}
-	}
-	sig, err := s.demand(statement, offered)
-	if err != nil {
-		return sig, approval.Holding{}, err
-	}
-	by, err := roster.Signer(statement, sig)
-	switch {
-	case err != nil:
-		return sig, by, forbidden(err)
-	case c.kind != "" && by.Person != c.who.Person:
-		return sig, by, refuse(http.StatusForbidden, "that key is not %s's, who is signed in", c.who.Person)
-	}
-	return sig, by, nil
-}
-
-func (s *Server) signIn(c *call, in team.SignIn) (out team.Token, _ error) {
-	roster, err := s.roster(c.ctx, s.store.Queries)
-	if err != nil {
-		return out, err
-	}
-	statement := approval.SignIn(roster.Team(), s.URL(), in.Nonce)
-	sig, by, err := s.signed(c, roster, statement, in.Signature)
-	if team.Status(err) == http.StatusForbidden {
-		if _, known := roster.Key(sig.Key); !known {
-			err = errors.New(unknownKey)
-		}
-		return out, refuse(http.StatusUnauthorized, "%v", err)
-	} else if err != nil {
-		return out, err
-	}
-	err = s.store.Write(c.ctx, func(tx store.Tx) error {
-		used := string(statement.Message(sig.At))
-		if _, err := tx.Token(c.ctx, used); err == nil {
-			return refuse(http.StatusUnauthorized, "that sign-in was used already")
-		}
-		if err := tx.Keep(c.ctx, used, store.Token{Kind: store.Nonce}, 3*approval.Skew); err != nil {
-			return err
-		}
-		out.Token, err = tx.Issue(c.ctx, store.Token{Kind: store.Session, Subject: by.ID}, sessionLife)
-		return err
-	})
-	if c.who = by; err == nil && sig.Passkey != nil {
-		http.SetCookie(c.w, s.cookie(out.Token))
-		out.Token = ""
-	}
-	return out, err
-}
-
-func (s *Server) signOut(c *call, _ none) (none, error) {
-	http.SetCookie(c.w, s.cookie(""))
-	token, err := s.store.Token(c.ctx, c.secret)
-	if err == nil && token.Kind == store.Session {
-		err = s.store.Write(c.ctx, func(tx store.Tx) error { return tx.Spend(c.ctx, c.secret) })
-	} else if errors.Is(err, store.ErrNotFound) {
-		err = nil
-	}
-	return none{}, err
 }
 
 func (s *Server) links(c *call, _ none) ([]approval.Link, error) {

@@ -143,7 +143,8 @@ func (s *Server) requestPage(c *call) error {
 	if approval.Hash(body.Detail.Record) != body.Shown || json.Unmarshal([]byte(body.Detail.Record), &body.Record) != nil {
 		return refuse(http.StatusConflict, "the stored record is not the one that was signed: someone has changed the database")
 	}
-	if body.Barred = c.roster.Apart(body.Person, c.who.Person); !body.Waiting() {
+	body.Barred = c.roster.Apart(body.Person, c.who.Person)
+	if !body.Waiting() {
 		tick = 0
 	}
 	return c.render(http.StatusOK, page{Name: "request", Title: body.Title, Tick: tick, Body: body})

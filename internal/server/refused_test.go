@@ -103,7 +103,7 @@ func testExpiry(s *site) {
 	c.Expires = time.Now().Add(time.Hour)
 	q := s.submit(c)
 	answer := teamtest.Approval()
-	answer.Signature = new(s.signedAgo(q, approval.Life+time.Minute))
+	answer.Signature = new(s.signedAgo(q, 2*time.Minute+5*time.Second))
 	s.want(s.post(s.reviewer.Client, "/api/requests/"+q.ID+"/decision", answer), http.StatusForbidden, "stale")
 
 	q.Expires = time.Now().Unix() - 1

@@ -1,42 +1,13 @@
 package server
 
 import (
-	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"log/slog"
-	"mime"
 	"net/http"
-	"slices"
-	"strconv"
-	"strings"
 	"time"
 
-	"countersign/internal/approval"
-	"countersign/internal/safe"
 	"countersign/internal/server/store"
 	"countersign/internal/team"
 )
-
-// Bounds on a body. Only a machine's record is large.
-const (
-	maxBody       = 64 << 10
-	maxSubmission = 8 << 20
-)
-
-// call is one HTTP request, and who made it.
-type call struct {
-	*http.Request
-	ctx    context.Context
-	w      http.ResponseWriter
-	secret string
-	kind   store.Kind       // empty for a stranger
-	who    approval.Holding // a person's key, or a machine's
-	roster approval.Roster
-}
-
-type none = struct{}
 
 func (s *Server) routes() http.Handler {
 	const person, machine, verifier = store.Session, store.Machine, store.Verifier
@@ -82,58 +53,6 @@ func (s *Server) routes() http.Handler {
 	return mux
 }
 
-// api makes a handler of a function from JSON to JSON.
-func api[In, Out any](work func(*call, In) (Out, error)) func(*call) error {
-	return func(c *call) error {
-		var in In
-		if c.Method == http.MethodPost {
-			if err := c.decode(&in); err != nil {
-				return err
-			}
-		}
-		out, err := work(c, in)
-		if err != nil {
-			return err
-		}
-		c.reply(http.StatusOK, out)
-		return nil
-	}
-}
-
-func (c *call) decode(in any) error {
-	// No form can send this type, and no other site's script can without asking first.
-	if kind, _, _ := mime.ParseMediaType(c.Header.Get("Content-Type")); kind != "application/json" {
-		return refuse(http.StatusUnsupportedMediaType, "the body must be application/json")
-	}
-	limit := int64(maxBody)
-	if c.URL.Path == "/api/requests" {
-		limit = maxSubmission
-	}
-	err := json.NewDecoder(http.MaxBytesReader(c.w, c.Body, limit)).Decode(in)
-	if _, large := errors.AsType[*http.MaxBytesError](err); large {
-		return refuse(http.StatusRequestEntityTooLarge, "the body is over %d KB", limit>>10)
-	} else if err != nil {
-		return refuse(http.StatusBadRequest, "the body is not the JSON that this call takes: %v", err)
-	}
-	return nil
-}
-
-// from returns how many items of a list the caller has already.
-func (c *call) from() int {
-	n, _ := strconv.Atoi(c.FormValue("from")) // by default, none
-	return max(n, 0)
-}
-
-func (c *call) reply(status int, body any) {
-	c.w.Header().Set("Content-Type", "application/json")
-	c.w.WriteHeader(status)
-	_ = json.NewEncoder(c.w).Encode(body) // it fails only if the caller has gone
-}
-
-func refuse(status int, format string, args ...any) *team.Problem {
-	return &team.Problem{Status: status, Message: fmt.Sprintf(format, args...)}
-}
-
 // handler lets those of the given kinds call handle, or anyone if there are none.
 func (s *Server) handler(handle func(*call) error, kinds []store.Kind) http.Handler {
 	sameSite := http.NewCrossOriginProtection()
@@ -177,109 +96,4 @@ func (s *Server) protect(h http.Header) {
 	if s.url.Scheme == "https" && s.url.Hostname() != "localhost" {
 		h.Set("Strict-Transport-Security", "max-age=31536000")
 	}
-}
-
-// admit finds out who is calling. A token counts only while its key is on the roster.
-func (s *Server) admit(c *call, kinds []store.Kind) error {
-	stranger := refuse(http.StatusUnauthorized, "sign in, or send a token")
-	if c.secret == "" {
-		return stranger
-	}
-	token, err := s.store.Token(c.ctx, c.secret)
-	if errors.Is(err, store.ErrNotFound) {
-		stranger.Message = "the token is unknown, expired or revoked"
-		return stranger
-	} else if err != nil {
-		return err
-	}
-	if c.roster, err = s.roster(c.ctx, s.store.Queries); err != nil {
-		return err
-	}
-	var who approval.Holding
-	known := token.Kind == store.Verifier
-	switch token.Kind {
-	case store.Session:
-		who, known = c.roster.Key(token.Subject)
-		stranger.Message = unknownKey
-	case store.Machine:
-		name, key, _ := strings.Cut(token.Subject, " ")
-		who, known = c.roster.Machine(name)
-		known = known && who.ID == key
-		stranger.Message = "this machine is revoked, or its person has yet to confirm it on the team's page"
-	}
-	if !known {
-		return stranger
-	}
-	c.kind, c.who = token.Kind, who
-	s.throttle.admitted(c.secret)
-	if !slices.Contains(kinds, c.kind) {
-		return refuse(http.StatusForbidden, "a %s's token can't do that", c.kind)
-	}
-	if safe.Line(c.URL.Path) != c.URL.Path { // no name of ours has such bytes, and PostgreSQL takes some as an error
-		return store.ErrNotFound
-	}
-	return nil
-}
-
-const unknownKey = "this key is revoked, or is not confirmed yet"
-
-func (s *Server) secret(r *http.Request) string {
-	if secret, ok := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer "); ok {
-		return secret
-	}
-	if cookie, err := r.Cookie(s.cookie("").Name); err == nil {
-		return cookie.Value
-	}
-	return ""
-}
-
-// cookie is Lax, so that a link from a chat opens signed in. No GET changes anything.
-func (s *Server) cookie(secret string) *http.Cookie {
-	c := &http.Cookie{Name: "countersign", Value: secret, Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode, MaxAge: int(sessionLife.Seconds())}
-	if s.url.Scheme == "https" {
-		c.Name, c.Secure = "__Host-"+c.Name, true
-	}
-	if secret == "" {
-		c.MaxAge = -1
-	}
-	return c
-}
-
-// fail answers with an error, and returns its status. A fault of the server's is logged, and not shown.
-func (s *Server) fail(c *call, err error) int {
-	problem, ok := errors.AsType[*team.Problem](err)
-	switch {
-	case ok:
-	case errors.Is(err, store.ErrNotFound):
-		problem = refuse(http.StatusNotFound, "there is nothing here")
-	default:
-		s.config.Log.Error("call failed", "route", c.Pattern, "error", err)
-		problem = refuse(http.StatusServiceUnavailable, "the server can't do that now; its log says why")
-	}
-	if problem.Status == http.StatusUnauthorized {
-		c.w.Header().Set("WWW-Authenticate", "Bearer")
-	}
-	if c.Method == http.MethodGet && !strings.HasPrefix(c.URL.Path, "/api") && c.URL.Path != "/healthz" {
-		s.problemPage(c, problem)
-	} else {
-		c.reply(problem.Status, problem)
-	}
-	return problem.Status
-}
-
-// demand returns a fresh signature. If there is none, it tells a browser what to sign.
-func (s *Server) demand(statement approval.Statement, sig *approval.Signature) (approval.Signature, error) {
-	if sig == nil {
-		problem := refuse(http.StatusPreconditionRequired, "this needs a signature")
-		problem.At = time.Now().Unix()
-		problem.Challenge = approval.Challenge(statement.Message(problem.At))
-		return approval.Signature{}, problem
-	}
-	if time.Since(time.Unix(sig.At, 0)).Abs() > approval.Skew {
-		return *sig, refuse(http.StatusForbidden, "the signature is stale, or the signer's clock is wrong; sign again")
-	}
-	if sig.Passkey != nil && sig.Passkey.Origin() != s.URL() { // such as a dev server on another port of localhost
-		return *sig, refuse(http.StatusForbidden, "the passkey was used on another page than %s", s.URL())
-	}
-	return *sig, nil
 }

@@ -17,21 +17,9 @@ import (
 
 	"countersign/internal/approval"
 	"countersign/internal/server/store"
-	"countersign/internal/team"
 )
 
 const shutdownLimit = 10 * time.Second
-
-// Config is how a server is run.
-type Config struct {
-	Listen      string
-	URL         string // where people reach it; by default, localhost
-	Database    string // a PostgreSQL URL, or a SQLite file
-	Cert, Key   string // files, for TLS of its own
-	BehindProxy bool   // a proxy in front of it ends TLS
-	Webhook     string
-	Log         *slog.Logger
-}
 
 // Server is one replica.
 type Server struct {
@@ -74,40 +62,6 @@ func Listen(ctx context.Context, c Config) (_ *Server, err error) {
 		return nil, err
 	}
 	return s, nil
-}
-
-// check returns the server's URL, which lacks its host if none was given.
-func (c Config) check() (*url.URL, error) {
-	host, _, err := net.SplitHostPort(c.Listen)
-	secure := c.Cert != "" || c.BehindProxy
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("%w; --listen takes HOST:PORT", err)
-	case (c.Cert == "") != (c.Key == ""):
-		return nil, errors.New("--tls-cert and --tls-key go together")
-	case !team.Loopback(host) && !secure:
-		return nil, fmt.Errorf("%s is beyond loopback, which needs TLS: give --tls-cert and --tls-key, or --behind-proxy if a proxy in front ends TLS", c.Listen)
-	case c.URL == "" && (c.BehindProxy || !team.Loopback(host)):
-		return nil, errors.New("give --url, the https address at which people reach this server: their passkeys are bound to its name")
-	}
-	if hook, err := url.Parse(c.Webhook); c.Webhook != "" && (err != nil || hook.Host == "" || hook.Scheme != "https" && hook.Scheme != "http") {
-		return nil, errors.New("the webhook must be an http or https URL")
-	}
-	if c.URL == "" && secure {
-		return &url.URL{Scheme: "https"}, nil
-	} else if c.URL == "" {
-		return &url.URL{Scheme: "http"}, nil
-	}
-	u, err := team.ParseServer(c.URL)
-	switch {
-	case err != nil:
-		return nil, err
-	case secure != (u.Scheme == "https"):
-		return nil, errors.New("--url is https exactly when there is TLS, by --tls-cert and --tls-key or --behind-proxy")
-	case net.ParseIP(u.Hostname()) != nil:
-		return nil, errors.New("--url needs a host name, such as localhost: browsers make no passkey for an address")
-	}
-	return u, nil
 }
 
 // URL returns where people reach the server.

@@ -5,7 +5,6 @@ package supervise
 import (
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -15,9 +14,6 @@ import (
 
 	"golang.org/x/sys/unix"
 )
-
-// patience is how long a process has to end.
-const patience = 2 * time.Second
 
 func (l Live) lockPath() string { return filepath.Join(l.Dir, "lock") }
 
@@ -92,7 +88,8 @@ func (l Live) Stop(marked bool) (unreached []string) {
 	if !ended(unix.SIGKILL) {
 		unreached = append(unreached, "the supervisor of "+l.Name)
 	}
-	if unreached = append(unreached, endAll(0, l.Name)...); unreached == nil {
+	unreached = append(unreached, endAll(0, l.Name)...)
+	if unreached == nil {
 		l.Remove()
 	}
 	return unreached
@@ -117,57 +114,5 @@ func (l Live) Remove() {
 			return nil
 		})
 		os.RemoveAll(l.Dir)
-	}
-}
-
-// process is a line of the system's process table.
-type process struct {
-	pid, parent int
-	name        string
-}
-
-// members returns the live descendants of root, if that isn't 0, and the processes that inherited
-// the run's name, with theirs. This process is never one of them.
-func members(root int, run string) (found []process) {
-	table, below := processes(), map[int][]process{}
-	seen := map[int]bool{os.Getpid(): true, root: true}
-	add := func(list ...process) {
-		for _, p := range list {
-			if !seen[p.pid] {
-				seen[p.pid], found = true, append(found, p)
-			}
-		}
-	}
-	for _, p := range table {
-		below[p.parent] = append(below[p.parent], p)
-		if root != 0 && p.parent == root || run != "" && strings.Contains(environment(p.pid), "\x00"+RunVariable+"="+run+"\x00") {
-			add(p)
-		}
-	}
-	for i := 0; i < len(found); i++ {
-		add(below[found[i].pid]...)
-	}
-	return found
-}
-
-// endAll kills members until there are none, and returns those that outlast its patience.
-func endAll(root int, run string) (left []string) {
-	// Reading the whole process table takes long on a busy machine, so the known ones go first.
-	for next := children(root); len(next) > 0 && len(next) < 1<<16; next = next[1:] {
-		next = append(next, children(next[0])...)
-		_ = unix.Kill(next[0], unix.SIGKILL)
-	}
-	for deadline := time.Now().Add(patience); ; time.Sleep(500 * time.Microsecond) {
-		alive, killable := members(root, run), false
-		for _, p := range alive {
-			killable = !errors.Is(unix.Kill(p.pid, unix.SIGKILL), unix.EPERM) || killable
-		}
-		if killable && time.Now().Before(deadline) {
-			continue
-		}
-		for _, p := range alive {
-			left = append(left, fmt.Sprintf("process %d (%s)", p.pid, p.name))
-		}
-		return left
 	}
 }

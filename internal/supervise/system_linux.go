@@ -30,8 +30,12 @@ func processes() (table []process) {
 		stat := procFile(pid, "stat")
 		start, end := strings.IndexByte(stat, '('), strings.LastIndexByte(stat, ')')
 		const state, parent, threads = 0, 1, 17
+		fields := strings.Fields(stat[end+1:])
+		if start < 0 || len(fields) <= threads { // it has just gone
+			continue
+		}
 		// A process whose first thread has ended looks like a zombie while its others run.
-		if fields := strings.Fields(stat[end+1:]); start >= 0 && len(fields) > threads && (fields[state] != "Z" || fields[threads] != "1") {
+		if dead := fields[state] == "Z" && fields[threads] == "1"; !dead {
 			ppid, _ := strconv.Atoi(fields[parent])
 			table = append(table, process{pid, ppid, stat[start+1 : end]})
 		}
@@ -88,6 +92,10 @@ func MadeBy(file *os.File, pid int) bool {
 		peer, noPeer = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
 		address, noAddress = unix.Getpeername(int(fd))
 	})
+	if errors.Join(err, noPeer, noAddress) != nil {
+		return false
+	}
 	named, ok := address.(*unix.SockaddrUnix)
-	return errors.Join(err, noPeer, noAddress) == nil && ok && len(named.Name) <= 1 && pid > 0 && int(peer.Pid) == pid
+	paired := ok && len(named.Name) <= 1 // a socket that was connected to has a name
+	return paired && pid > 0 && int(peer.Pid) == pid
 }

@@ -3,9 +3,11 @@
 package supervise
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -81,9 +83,10 @@ func Start(name string, bubblewrap, keeper []string) (*Tree, error) {
 		return nil, err
 	}
 	if t.news.Decode(new(news)) != nil {
-		return nil, fmt.Errorf("%s ended early (%w)", argv[0], errors.Join(t.cmd.Wait()))
+		return nil, fmt.Errorf("%s ended early (%w)", argv[0], cmp.Or(t.cmd.Wait(), io.EOF))
 	}
-	if t.keeper = t.cmd.Process.Pid; bubblewrap != nil {
+	t.keeper = t.cmd.Process.Pid
+	if bubblewrap != nil {
 		if t.keeper = known(t.keeper, 1); t.keeper == 0 {
 			return t, errors.New("can't find the confined process in /proc")
 		}
@@ -134,14 +137,15 @@ func (t *Tree) Wait(often time.Duration, lost <-chan struct{}, over func() bool)
 			if !ok || n.Ended != nil {
 				return n.Ended
 			}
-			if suspended = true; Foreground() { // the shell must see its job stop
+			suspended = true
+			if Foreground() { // the shell must see its job stop
 				_ = unix.Kill(os.Getpid(), unix.SIGSTOP)
 			}
 		case s := <-t.signals:
 			switch {
 			case s == unix.SIGCONT && over():
 				return nil
-			case s == unix.SIGCONT && !suspended:
+			case s == unix.SIGCONT && !suspended: // it was only meant to wake this process
 			case (s == unix.SIGINT || s == unix.SIGQUIT || s == unix.SIGTSTP) && Foreground(): // the terminal sent it to the command too
 			default:
 				suspended = suspended && s != unix.SIGCONT
