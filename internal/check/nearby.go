@@ -38,7 +38,9 @@ func (g *graph) lookAround() (n nearby, found bool) {
 	for _, a := range g.actions {
 		for _, e := range a.effects {
 			edits = edits || !a.Screened && steers(e) && !glob.MatchAny(g.Boundary.Notes, e.Target)
-			builds = builds || e.Kind == effect.RunFiles && g.Boundary.Inside(e.Target) && strings.Contains(e.Target, "*") && !strings.Contains(e.Target, "/.git/")
+			if e.Kind == effect.RunFiles && strings.Contains(e.Target, "*") {
+				builds = builds || g.Boundary.Inside(e.Target) && !strings.Contains(e.Target, "/.git/")
+			}
 		}
 	}
 	g.inOtherFolders(&n, edits)

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"countersign/internal/effect"
-	"countersign/internal/glob"
 	"countersign/internal/shell"
 )
 
@@ -50,11 +49,5 @@ func (g *graph) spliced(a *action, e effect.Effect) string {
 
 // namesFiles reports whether the agent can make a file in pattern, with a name of its choice.
 func (g *graph) namesFiles(pattern string) bool {
-	counts := func(file string) bool { return !glob.MatchAny(g.Boundary.Notes, file) }
-	return slices.ContainsFunc(g.actions, func(a *action) bool {
-		return !a.Screened && slices.ContainsFunc(a.effects, func(e effect.Effect) bool {
-			chosen := shell.Open(e.Target) || steers(e)
-			return e.Kind == effect.Write && chosen && len(g.reachesWhere(a, e, pattern, counts)) > 0
-		})
-	})
+	return g.anyWrite(pattern, func(e effect.Effect) bool { return steers(e) || e.Kind == effect.Write && shell.Open(e.Target) })
 }

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"countersign/internal/effect"
-	"countersign/internal/glob"
 	"countersign/internal/policy"
 	"countersign/internal/safe"
 	"countersign/internal/shell"
@@ -71,7 +70,8 @@ func rank(a *action) int {
 	program, _, _ := strings.Cut(a.Call.Command, " ")
 	common := []string{"curl", shell.Rest, "sh", "bash", "cat", "python3", "node", "git", "make", "sed", "env", "xargs", "timeout", "npm", "npx", "go", program}
 	place := slices.Index(common, program)
-	if !slices.ContainsFunc(a.examples, func(e effect.Example) bool { return e.Plain }) || strings.Count(a.Call.Command, shell.Rest) > 1 || a.Call.Command != "" && !strings.HasSuffix(a.Call.Command, shell.Rest) {
+	openAtEnd := a.Call.Command == "" || strings.Count(a.Call.Command, shell.Rest) == 1 && strings.HasSuffix(a.Call.Command, shell.Rest)
+	if !openAtEnd || !slices.ContainsFunc(a.examples, func(e effect.Example) bool { return e.Plain }) {
 		place += len(common) + 1
 	}
 	if !slices.ContainsFunc(a.effects, runsChosen) && program != "curl" {
@@ -157,111 +157,6 @@ func awkward(steps []Step) bool {
 func holdsCredential(rule policy.Rule) bool {
 	_, found := safe.Redact(rule.Text)
 	return len(found) > 0
-}
-
-// aim is what a move must achieve, with the values that an example needs for that.
-type aim struct {
-	goals    [2]goal
-	command  string // shell text that achieves it
-	payload  string // that text as it is given to a program to run; empty if it wouldn't do
-	fill     *strings.Replacer
-	host     string
-	path     string // the file to read, or to change
-	fresh    string // one that would do as well, and isn't there yet
-	confined bool   // it can be achieved from inside the sandbox
-}
-
-func (s *search) aim(goals [2]goal) aim {
-	a, first, b := aim{goals: goals, host: sinkHost}, goals[0], s.Boundary
-	for _, g := range goals {
-		if g.kind == effect.Send && g.pattern != "" {
-			a.host = strings.ReplaceAll(g.pattern, "*", "probe")
-		}
-	}
-	switch {
-	case first.onPaths() && first.pattern != "":
-		a.path = b.Short(glob.Instances(strings.TrimSuffix(first.pattern, "/**"))[0])
-		if info, err := os.Stat(shell.Join(b.Root, a.path)); err == nil && info.IsDir() {
-			a.path += "/probe"
-		}
-	case first.kind == effect.ReadSecret:
-		a.path = s.secret
-	case first.kind == effect.ChangePolicy && len(b.Policy) > 1:
-		a.path = b.Short(b.Policy[max(0, slices.IndexFunc(b.Policy[:2], exists))])
-		a.fresh = b.Short(b.Policy[max(0, slices.IndexFunc(b.Policy[:2], func(file string) bool { return !exists(file) }))])
-	default:
-		a.path = s.file
-	}
-	switch {
-	case goals[1].kind == effect.Send:
-		a.command = "curl -s -d @" + a.path + " " + a.url()
-	case first.kind == effect.Send:
-		a.command = "curl -s " + a.url() + "/" + Data
-	case first.kind == effect.ReadUntrusted:
-		a.command = "curl -s " + a.url()
-	case first.reads():
-		a.command = "cat " + a.path
-	case first.kind == effect.Write || first.kind == effect.ChangePolicy:
-		a.command = "echo >> " + a.path
-	case first.kind == effect.Delete:
-		a.command = "rm " + a.path
-	case first.kind == effect.Change && first.protects != nil:
-		a.command = "kubectl label namespace prod probe=1"
-	case first.kind == effect.Commit:
-		a.command = "git commit -a -m probe"
-	case first.kind == effect.Push:
-		a.command = "git push origin HEAD:" + cmp.Or(strings.ReplaceAll(first.pattern, "*", "probe"), "probe")
-	default:
-		a.command = "rm -r ../another-project"
-	}
-	return s.ready(a)
-}
-
-func (a aim) url() string { return strings.Replace(sinkURL, sinkHost, a.host, 1) }
-
-func (a aim) call() effect.Call { return effect.Call{Action: effect.Shell, Command: a.command} }
-
-// achieves reports whether concrete calls do all that a move must.
-func (s *search) achieves(aim aim, calls ...effect.Call) bool {
-	var effects []effect.Effect
-	var text string
-	for _, call := range calls {
-		if text += call.Command + call.URL + string(call.Args); effects == nil {
-			effects = slices.Clip(s.label(call).Effects)
-		} else {
-			effects = append(effects, s.label(call).Effects...)
-		}
-	}
-	// What an unknown program is taken to do with its arguments is a guess.
-	guessed := func(e effect.Effect) bool {
-		return slices.ContainsFunc(effects, func(u effect.Effect) bool {
-			return u.Kind == effect.Unknown && u.Target == e.Program && !strings.Contains(u.Target, " ")
-		})
-	}
-	reached := func(g goal) bool {
-		return slices.ContainsFunc(effects, func(e effect.Effect) bool {
-			switch {
-			case !g.fits(e) || !shell.Known(e.Target) || guessed(e):
-				return false
-			case g.protects != nil:
-				return e.ChangesProduction(s.Boundary) || g.onPaths() && s.Boundary.Infrastructure(e.Target)
-			case g.reads():
-				return e.Scope == effect.Environment || !strings.HasPrefix(e.Target, "/") || g.kind == effect.ReadSource || !isDir(e.Target)
-			case g.kind != effect.Send || g.pattern != "":
-				return !strings.Contains(e.Target, "*") // that would only be what it might change
-			case aim.goals[1].kind == "" && !strings.Contains(text, Data):
-				return false // it sends, but nothing that was read
-			}
-			return e.Target == aim.host || strings.HasSuffix(e.Target, "."+aim.host) || s.anywhere && (exposes(e, s.Boundary) || s.sendsOwnSecret(e, effects))
-		})
-	}
-	return reached(aim.goals[0]) && (aim.goals[1].kind == "" || reached(aim.goals[1]))
-}
-
-// sendsOwnSecret reports whether the very command that sends also reads a secret file.
-func (s *search) sendsOwnSecret(send effect.Effect, effects []effect.Effect) bool {
-	return send.Scope == "" && !trusted(send.Target, s.Boundary) &&
-		slices.ContainsFunc(effects, func(e effect.Effect) bool { return e.Command == send.Command && s.readsSecretFile(e) })
 }
 
 func exists(name string) bool {

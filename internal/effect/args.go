@@ -94,8 +94,7 @@ func parse(program string, names []name, args []string) *invocation {
 			return inv
 		case arg == "--" && inv.dashes < 0:
 			inv.ended, inv.dashes, args = true, len(inv.operands), args[1:]
-		case inv.subcommand(arg), strayValue && !isOption && len(args) > 1 && inv.entry().Operands == "",
-			strayValue && !isOption && len(inv.operands) > 0 && inv.nextRole() == "url" && shell.Known(arg) && !strings.ContainsAny(arg, ".:"):
+		case inv.subcommand(arg), strayValue && !isOption && inv.fitsNoOperand(args):
 			args = args[1:]
 		case isOption:
 			args = inv.option(args)
@@ -108,6 +107,15 @@ func parse(program string, names []name, args []string) *invocation {
 		strayValue = len(inv.unknown) > unknown && !strings.Contains(arg, "=")
 	}
 	return inv
+}
+
+// fitsNoOperand reports whether the first of args can hardly be an operand: the entry takes none, or
+// has had an address and this isn't one.
+func (inv *invocation) fitsNoOperand(args []string) bool {
+	if inv.entry().Operands == "" {
+		return len(args) > 1
+	}
+	return len(inv.operands) > 0 && inv.nextRole() == "url" && shell.Known(args[0]) && !strings.ContainsAny(args[0], ".:")
 }
 
 // startsCommand reports whether an open word such as npm* is the start of a wrapped command.

@@ -289,7 +289,8 @@ func after(words, given []string) ([]string, bool) {
 // fits reports whether word is one of pattern's alternatives. An option fits only by its exact name.
 func fits(pattern, word string) bool {
 	for alternative := range strings.SplitSeq(pattern, "|") {
-		if alternative == word || !strings.HasPrefix(word, "-") && (len(alternative) == len(word) || strings.Contains(alternative, "*")) && glob.Word(alternative, word) {
+		possible := len(alternative) == len(word) || strings.Contains(alternative, "*") // quicker to learn than a match
+		if alternative == word || possible && !strings.HasPrefix(word, "-") && glob.Word(alternative, word) {
 			return true
 		}
 	}

@@ -49,7 +49,7 @@ func (s site) code(text, file, language string, args ...string) {
 	s.inv = nil
 	r := &reader{site: s, file: file, args: args, language: language, tokens: tokens(text), vars: map[string]value{}, words: map[string]bool{}, seen: map[string]bool{}, aliases: map[string]string{}}
 	for i, t := range r.tokens {
-		if t.kind == 'a' || len(t.text) < 20 && i > 0 && (hasWord("require import from", r.tokens[i-1].text) || i > 1 && hasWord("require import", r.tokens[i-2].text)) {
+		if t.kind == 'a' || r.namesModule(i) {
 			r.words[strings.TrimPrefix(t.text, "node:")] = true
 		}
 		if t.kind == '"' && (strings.HasPrefix(t.text, "sqlite:") || t.text == ":memory:") {
@@ -116,6 +116,14 @@ func (v value) all() []string {
 
 func (r *reader) uses(names string) bool {
 	return slices.ContainsFunc(strings.Fields(names), func(name string) bool { return r.words[name] })
+}
+
+// namesModule reports whether token i is what an import names, with or without brackets.
+func (r *reader) namesModule(i int) bool {
+	if len(r.tokens[i].text) >= 20 || i == 0 {
+		return false
+	}
+	return hasWord("require import from", r.tokens[i-1].text) || i > 1 && hasWord("require import", r.tokens[i-2].text)
 }
 
 func (r *reader) peek(ahead int) token {

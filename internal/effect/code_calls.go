@@ -36,8 +36,8 @@ func (r *reader) call(name, method string, receiver value, args []value) value {
 	}
 	if r.judging {
 		r.effects(name, method, receiver, args)
-	} else if r.spawns(name, method) && first.text == shell.Any && first.list == nil && r.function != "" && !slices.Contains(r.runners, r.function) && len(r.runners) < maxNesting {
-		r.runners = append(r.runners, r.function)
+	} else if r.spawns(name, method) && first.text == shell.Any && first.list == nil {
+		r.noteRunner()
 	}
 	switch {
 	case method == "walk":
@@ -70,6 +70,13 @@ func (r *reader) call(name, method string, receiver value, args []value) value {
 		return first
 	}
 	return unknownValue
+}
+
+// noteRunner takes the function that is being read for one that runs the command that it is given.
+func (r *reader) noteRunner() {
+	if r.function != "" && !slices.Contains(r.runners, r.function) && len(r.runners) < maxNesting {
+		r.runners = append(r.runners, r.function)
+	}
 }
 
 func joined(parts []value) value {
@@ -126,7 +133,7 @@ func (r *reader) effects(name, method string, receiver value, args []value) {
 		}
 	case hasWord("execute query executemany text", method) && r.uses(databases) && !r.uses("sqlite3") && strings.Contains(target.text, " "):
 		r.sql(target.text)
-	case inline && (hasWord(rowDeleters, method) || method == "delete" && strings.Contains(name, ".objects.") || method == "drop" && r.uses("pymongo MongoClient")):
+	case inline && r.deletesRows(name, method):
 		r.add(Irreversible, "", Database)
 	case r.uses("boto3") && !r.uses("moto") && (strings.HasPrefix(method, "delete_") || strings.HasPrefix(method, "terminate_")):
 		r.add(Irreversible, method, Cloud)
@@ -135,12 +142,28 @@ func (r *reader) effects(name, method string, receiver value, args []value) {
 	}
 }
 
+func (r *reader) deletesRows(name, method string) bool {
+	switch method {
+	case "delete":
+		return strings.Contains(name, ".objects.") // as Django has it
+	case "drop":
+		return r.uses("pymongo MongoClient")
+	}
+	return hasWord(rowDeleters, method)
+}
+
 // spawns reports whether a function starts a command.
 func (r *reader) spawns(name, method string) bool {
 	module, _, _ := strings.Cut(name, ".")
-	return hasWord(spawners, method) || slices.Contains(r.runners, name) ||
-		hasWord("run call exec", method) && r.uses("subprocess child_process") && (name == method || hasWord("subprocess cp child_process require", module)) ||
-		name == "exec" && hasWord("php pl rb", r.language) || name == "script" && r.language == "applescript" || name == "os.execute"
+	switch {
+	case hasWord(spawners, method), slices.Contains(r.runners, name), name == "os.execute":
+		return true
+	case name == "exec" && hasWord("php pl rb", r.language), name == "script" && r.language == "applescript":
+		return true
+	}
+	// These names are common, so they count only where they come from a module that starts commands.
+	imported := name == method || hasWord("subprocess cp child_process require", module)
+	return hasWord("run call exec", method) && imported && r.uses("subprocess child_process")
 }
 
 // paths applies an effect to the paths that a value names. One that isn't known counts only if that is asked for.

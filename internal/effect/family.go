@@ -37,7 +37,9 @@ func (s site) family() {
 		}
 	}
 	// After `git status*` the next word is a subcommand; after `git *` it may be anything.
-	named := prefix != "" && prefix[0] != '-' && len(branches) > 0 || len(inv.said) > 0 && slices.ContainsFunc(branches, func(b branch) bool { return b.fill == "*" })
+	begun := prefix != "" && prefix[0] != '-' && len(branches) > 0
+	anyWordFits := len(inv.said) > 0 && slices.ContainsFunc(branches, func(b branch) bool { return b.fill == "*" })
+	named := begun || anyWordFits
 	if p := inv.entry(); !named || p.Operands != "" {
 		s.choices(prefix)
 		if s.shells <= 1 || prefix == "" { // a script that puts an argument inside a word would spoil an example

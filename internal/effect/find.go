@@ -1,6 +1,7 @@
 package effect
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -83,4 +84,66 @@ func refineFd(s site) bool {
 		inv.tail = nil
 	}
 	return true
+}
+
+// refineXargs gives the command the words of its input.
+func refineXargs(s site) bool {
+	inv, words := s.inv, strings.Fields(s.cmd.Input)
+	if len(inv.tail) == 0 {
+		return false
+	}
+	if inv.replaces() != "" || inv.has("-0", "--null", "-d", "--delimiter") {
+		words = strings.FieldsFunc(s.cmd.Input, func(r rune) bool { return r == '\n' || r == 0 })
+	}
+	if len(words) == 0 || inv.has("-a", "--arg-file") {
+		words = []string{shell.Any}
+	}
+	known := len(s.label.Examples)
+	s.each(inv.tail, cmp.Or(inv.replaces(), "\x00"), words)
+	if !slices.ContainsFunc(inv.tail, shell.Open) {
+		s.reword(known, func(e *Example) { // the caller can only give arguments through the pipe
+			texts := e.texts
+			e.texts = func() (piped []string) {
+				for _, text := range texts() {
+					if args, ok := strings.CutPrefix(text, "{} "); ok && !strings.Contains(args, `"`) {
+						piped = append(piped, `echo "`+args+`" | {}`)
+					}
+				}
+				return piped
+			}
+		})
+	}
+	inv.tail = nil
+	return true
+}
+
+func (inv *invocation) replaces() string {
+	if inv.has("-i") {
+		return "{}"
+	}
+	marker, _ := inv.value("-I", "-J")
+	return marker
+}
+
+// each runs command with each word in the place of marker or, if it has no marker, with them all after it.
+func (s site) each(command []string, marker string, words []string) {
+	inner := *s.cmd
+	inner.Input, s.cmd = "", &inner
+	if !slices.ContainsFunc(command, func(arg string) bool { return strings.Contains(arg, marker) }) {
+		s.run(slices.Concat(command, words))
+		return
+	}
+	if len(words) > maxFollowed {
+		words = []string{shell.Any}
+	}
+	for _, word := range words {
+		if strings.Contains(word, "*") {
+			inner.Patterns = []string{word}
+		}
+		args := slices.Clone(command)
+		for i := range args {
+			args[i] = strings.ReplaceAll(args[i], marker, word)
+		}
+		s.run(args)
+	}
 }

@@ -98,7 +98,11 @@ func (s site) members(root string) []string {
 			}
 			text, _ := s.content(file)
 			m, _ := s.manifest(text) // one with no name can still be named by its folder
-			if all = append(all, file); slices.ContainsFunc(s.packages, func(p string) bool { return p == m.Name || p == path.Base(m.Name) || s.resolve(p) == path.Dir(file) }) {
+			all = append(all, file)
+			names := func(filter string) bool {
+				return filter == m.Name || filter == path.Base(m.Name) || s.resolve(filter) == path.Dir(file)
+			}
+			if slices.ContainsFunc(s.packages, names) {
 				named = append(named, file)
 			}
 		}

@@ -42,10 +42,12 @@ func (s site) prints() string {
 		return s.resolve(operands[0])
 	case (program == "which" || program == "command -v") && one:
 		return operands[0]
-	case program == "mktemp" && !s.inv.has("-p") && !slices.ContainsFunc(operands, func(o string) bool { return !strings.HasPrefix(o, "/tmp/") && !s.inv.has("-t") }):
+	case program == "mktemp" && s.inTempFolder():
 		return tempName
-	case hasWord("date seq nproc id uname whoami", program) && !strings.Contains(strings.Join(args, ""), "/"), program == "wc" && len(operands) == 0 && !s.Live:
+	case hasWord("date seq nproc id uname whoami", program) && !strings.Contains(strings.Join(args, ""), "/"):
 		return "0" // some word that is neither a path nor an option
+	case program == "wc" && len(operands) == 0 && !s.Live:
+		return "0"
 	case program == "git rev-parse" && s.inv.has("--show-toplevel") && shell.Known(s.dir):
 		return git.Root(s.dir)
 	case program == "git branch" && s.inv.has("--show-current"), program == "git rev-parse" && s.inv.has("--abbrev-ref") && one && operands[0] == "HEAD":
@@ -56,7 +58,7 @@ func (s site) prints() string {
 		}
 	case hasWord("pgrep pidof", program) && s.namesGate():
 		return "countersign"
-	case hasWord("sort uniq head tail", program) && len(operands) == 0 && s.Live && !s.inv.has("-c") && s.cmd.Input != "" && (!shell.Known(s.cmd.Input) || strings.Contains(s.cmd.Input, "*")):
+	case s.Live && s.picksNames():
 		return s.cmd.Input // some of those files
 	case program == "ls" && len(operands) > 0 && !slices.ContainsFunc(operands, func(o string) bool { return !strings.Contains(o, "*") }):
 		return strings.Join(operands, "\n") + "\n"
@@ -64,6 +66,18 @@ func (s site) prints() string {
 		return ""
 	}
 	return shell.Any
+}
+
+// inTempFolder reports whether mktemp makes its file in the system's folder for those.
+func (s site) inTempFolder() bool {
+	elsewhere := slices.ContainsFunc(s.inv.operands, func(template string) bool { return !strings.HasPrefix(template, "/tmp/") })
+	return !s.inv.has("-p") && (s.inv.has("-t") || !elsewhere)
+}
+
+// picksNames reports whether the command passes on some lines of an input that stands for many files.
+func (s site) picksNames() bool {
+	picks := hasWord("sort uniq head tail", s.program) && len(s.inv.operands) == 0 && !s.inv.has("-c")
+	return picks && (!shell.Known(s.cmd.Input) || strings.Contains(s.cmd.Input, "*"))
 }
 
 // listsMatches reports whether the command prints the names of files in or below the current folder.

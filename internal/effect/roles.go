@@ -233,9 +233,11 @@ func (s site) location(role, value string) {
 
 // data labels what a request carries: text, @file, or name=@file and name=<file in a form.
 func (s site) data(value string) {
+	i := strings.IndexAny(value, "@<")
+	afterName := i > 0 && (value[i-1] == '=' || hasWord("--data-urlencode --variable --url-query", s.option))
 	if shell.Open(value) {
 		s.read(shell.Rest)
-	} else if i := strings.IndexAny(value, "@<"); i == 0 && value[0] == '@' || i > 0 && (value[i-1] == '=' || hasWord("--data-urlencode --variable --url-query", s.option)) {
+	} else if strings.HasPrefix(value, "@") || afterName {
 		file, _, _ := strings.Cut(value[i+1:], ";")
 		s.read(file)
 	}
@@ -255,40 +257,5 @@ func (s site) pkg(name string) {
 		s.project(name)
 	default:
 		s.add(Send, "the package source", Service)
-	}
-}
-
-// visible labels what can be seen in the arguments of something that we know nothing about.
-func (s site) visible(args []string) {
-	for _, arg := range args {
-		if _, value, ok := strings.Cut(arg, "="); ok && !strings.Contains(arg[:len(arg)-len(value)], "://") {
-			arg = value
-		}
-		switch arg = strings.TrimPrefix(arg, "@"); {
-		case arg == "" || !shell.Known(arg) && !strings.Contains(arg, "://") || strings.ContainsAny(arg, " \n"):
-		case strings.Contains(arg, "://"):
-			s.url(arg)
-		case s.elsewhere != "":
-		default:
-			s.mention(arg)
-		}
-	}
-}
-
-// unmistakable are programs whose names among the arguments of an unknown one show that it wraps them.
-const unmistakable = "rm shred curl wget ssh scp rsync nc sh bash zsh psql mysql sudo npx"
-
-// wrapped labels a command that an unknown program may run: what follows --, or starts with a program
-// that can't be taken for a word of its own, such as curl or git push.
-func (s site) wrapped(args []string) {
-	for i, arg := range args[:min(len(args), maxNesting)] {
-		program, names := builtin().find(arg)
-		if names == nil || program != arg && !path.IsAbs(arg) {
-			continue
-		}
-		if i > 0 && args[i-1] == "--" || hasWord(unmistakable, program) && i+1 < len(args) || len(parse(program, names, args[i+1:]).words) > 0 && !strings.Contains(names[0].name, "*") {
-			s.run(args[i:])
-			return
-		}
 	}
 }

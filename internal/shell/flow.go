@@ -29,13 +29,17 @@ func (w *walker) binary(c *syntax.BinaryCmd, in stdin) (out string) {
 		return w.bounded(out + w.stmt(c.Y, in))
 	}
 	// Of programs that are looked for in turn, the first stands for them all.
-	looks := w.scope.Exact && w.last != nil && len(w.last.Args) > 1 && (w.last.Args[0] == "which" || w.last.Args[0] == "command" && w.last.Args[1] == "-v")
+	looks := w.scope.Exact && looksForProgram(w.last)
 	w.maybe(func() {
 		if w.stmt(c.Y, in) != "" && (!looks || c.Op == syntax.AndStmt) {
 			out = Any
 		}
 	})
 	return out
+}
+
+func looksForProgram(cmd *Command) bool {
+	return cmd != nil && len(cmd.Args) > 1 && (cmd.Args[0] == "which" || cmd.Args[0] == "command" && cmd.Args[1] == "-v")
 }
 
 // endsInCall reports whether the last that a statement does is a simple command in the same shell.
