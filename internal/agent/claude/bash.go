@@ -57,8 +57,10 @@ func (j judge) byCommands(s *script, paths ruling, leave bool) ruling {
 			risk = cmp.Or(risk, riskyForm(unwrapped(words, plainWrappers+" env")))
 		}
 	}
+	// Where there is a classifier, no allow rule counts for a test in brackets.
+	tests := j.classify && slices.ContainsFunc(s.commands, func(c simpleCommand) bool { return among(c.words[0].value, "[ [[") && c.readOnly() })
 	for _, text := range []string{s.text, s.chain()} {
-		if r := j.exactly(text, risk == "" && !s.blind); r.stand == allowed {
+		if r := j.exactly(text, risk == "" && !s.blind); r.stand == allowed && !tests {
 			return r
 		}
 	}
@@ -66,6 +68,7 @@ func (j judge) byCommands(s *script, paths ruling, leave bool) ruling {
 		return uncheckable(what)
 	}
 	result, byItself := builtIn(byReadOnly), false
+	fed, feeder := false, false // a read-only command is given another's output, and some such other needs a rule
 	for _, c := range s.commands {
 		r := j.command(c)
 		if r.stand != allowed {
@@ -75,12 +78,17 @@ func (j judge) byCommands(s *script, paths ruling, leave bool) ruling {
 			return ruling{stand: unlisted, why: "only an allow rule for each command lets it leave the sandbox"}
 		}
 		byItself = byItself || r.rule.File == ""
+		fed = fed || r.rule.File == "" && slices.ContainsFunc(c.words, func(w shellWord) bool { return w.computed() && strings.Contains(w.written, "$(") })
+		feeder = feeder || c.inner && !c.readOnly()
 		if result.rule.File == "" && r.rule.Text != byReadOnly {
 			result = r
 		}
 	}
+	if fed && feeder {
+		return uncheckable("what one command gives another")
+	}
 	writes := slices.ContainsFunc(s.redirects, func(r fileRedirect) bool { return r.write })
-	if (byItself || writes && j.classify) && !s.plain {
+	if (byItself || tests || writes && j.classify) && !s.plain {
 		return ruling{stand: unlisted, hosted: true, why: "an app that hosts the agent asks about this syntax, but the agent's own terminal runs it"}
 	}
 	if result.rule.Text == byReadOnly && paths.rule.Text != "" {
@@ -108,7 +116,7 @@ func (j judge) command(c simpleCommand) ruling {
 	switch {
 	case r.stand == allowed:
 		return r
-	case !feeds && keepsReadOnly(c.env) && readOnly(bareCommand(c.words)):
+	case !feeds && c.readOnly():
 		return builtIn(byReadOnly)
 	case j.acceptsEdits() && isAcceptedEdit(c):
 		return j.byMode()
@@ -126,9 +134,11 @@ func (j judge) feeds(words []shellWord) bool {
 	if len(inner) > 1 && inner[0] == "git" {
 		return inner[1] == "diff" || strings.HasPrefix(inner[1], "-")
 	}
-	return len(inner) > 0 && (among(inner[0], notThroughXargs+" "+evaluators+" "+launchers) ||
+	return len(inner) > 0 && (among(inner[0], notThroughXargs) ||
 		j.guardsReads() && among(inner[0], checkedReaders+" grep egrep fgrep"))
 }
+
+func (c simpleCommand) readOnly() bool { return keepsReadOnly(c.env) && readOnly(bareCommand(c.words)) }
 
 // keepsReadOnly reports whether a command still counts as read-only behind these assignments.
 func keepsReadOnly(env []string) bool {

@@ -16,8 +16,13 @@ func (j judge) heldScript(s *script) ruling {
 	for _, c := range s.commands {
 		texts := slices.Compact(c.disguises())
 		next := j.held(func(set *ruleSet) *rule { return set.forAny(texts, false) })
-		if next.stand == denied && s.opaque == "" { // an ask that spells out the command beats a wildcard deny
+		next = firmer(next, j.held(func(set *ruleSet) *rule { return set.forQuoted(c, len(s.redirects) > 0) }))
+		// An ask that spells out the command beats a wildcard deny.
+		if next.stand == denied && s.opaque == "" && !among(unwrapped(c.words, plainWrappers)[0].value, textWrappers) {
 			if exact := j.held(func(set *ruleSet) *rule { return set.forAny(texts, true) }); exact.stand == asked {
+				if r.rule == next.rule { // it matched the whole pipeline only by this command
+					r = exact
+				}
 				next = exact
 			}
 		}
@@ -45,6 +50,22 @@ func (set *ruleSet) forAny(texts []string, spelt bool) *rule {
 	return nil
 }
 
+// forQuoted returns a rule that matches the command behind a text wrapper, with its quotes as they are written.
+func (set *ruleSet) forQuoted(c simpleCommand, redirected bool) *rule {
+	wrapper := c.words[0].value
+	if !among(wrapper, textWrappers) && (wrapper != "env" || !redirected) {
+		return nil
+	}
+	written := joinWritten(unwrapped(unwrapped(c.words, wrapper), plainWrappers))
+	if wrapper == "xargs" {
+		return set.commands.find(written, func(r *rule) bool { return r.pattern.open() })
+	}
+	if strings.ContainsAny(written, "()") {
+		return nil
+	}
+	return set.commands.find(written, nil)
+}
+
 // spells reports whether a rule that matches text is that very text, or that text and ":*".
 func (r *rule) spells(text string) bool {
 	return !r.pattern.open() || strings.HasSuffix(r.content, ":*") && r.pattern.head() == text
@@ -53,18 +74,18 @@ func (r *rule) spells(text string) bool {
 // disguises returns the texts that a deny or ask rule is tried on.
 func (c simpleCommand) disguises() []string {
 	first := c.words[0].value
-	if len(c.env) == 0 && strings.Trim(c.text, wordChars+" ") == "" && !strings.Contains(first, "/") && !among(first, plainWrappers+" "+otherWrappers) {
+	if len(c.env) == 0 && !slices.ContainsFunc(c.words, func(w shellWord) bool { return w.variable }) && strings.Trim(c.text, wordChars+" ") == "" && !strings.Contains(first, "/") && !among(first, plainWrappers+" "+otherWrappers) {
 		return []string{c.text, squeeze(c.text)} // most of the checker's questions
 	}
 	texts := append(c.spellings(), c.text)
 	if words := unwrapped(c.words, plainWrappers); len(words) < len(c.words) {
 		texts = append(texts, joinWritten(words))
 	}
-	if inner, ok := strings.CutPrefix(c.text, "xargs "); ok {
-		texts = append(texts, inner)
+	if last := len(c.words) - 1; among(first, "[ [[") && among(c.words[last].value, "] ]]") {
+		texts = append(texts, strings.Join(wordValues(c.words[:last]), " "))
 	}
 	words := slices.DeleteFunc(slices.Clone(c.words[1:]), func(w shellWord) bool { // these may come to nothing
-		return w.value == "" || w.value == shell.Any && w.written[0] != '"'
+		return w.value == "" || w.variable || w.value == shell.Any && w.written[0] != '"'
 	})
 	if len(words) < len(c.words)-1 {
 		texts = append(texts, strings.Join(wordValues(c.words), " "))
@@ -72,7 +93,9 @@ func (c simpleCommand) disguises() []string {
 	words = slices.Insert(words, 0, c.words[0])
 	for depth := 0; len(words) > 0 && depth < maxWrappers; depth++ {
 		first := words[0].value
-		if name, _, assigns := strings.Cut(first, "="); assigns && !strings.ContainsAny(name, " /") && shell.Known(first) || first == "!" && depth == 0 {
+		name, _, assigns := strings.Cut(first, "=")
+		assigns = assigns && !strings.ContainsAny(name, " /") && (shell.Known(first) || !strings.Contains(words[0].written, "$("))
+		if assigns || first == "!" && depth == 0 {
 			words = words[1:]
 			continue
 		}
@@ -84,7 +107,7 @@ func (c simpleCommand) disguises() []string {
 		}
 		plain := strings.Join(wordValues(words), " ")
 		texts = append(texts, plain)
-		name := baseName(first)
+		name = baseName(first)
 		if name != first && shell.Known(name) {
 			texts = append(texts, plain[len(first)-len(name):])
 		}
@@ -103,7 +126,7 @@ func (c simpleCommand) disguises() []string {
 // There the agent no longer sees through a path, or through sudo and its like.
 func shallowDisguises(wrapper string, args []shellWord) []string {
 	words := unwrap(wrapper, args)
-	for len(words) > 1 && strings.Contains(words[0].value, "=") {
+	for len(words) > 1 && strings.Contains(words[0].value, "=") && shell.Known(words[0].value) {
 		words = words[1:]
 	}
 	if len(words) == 0 {

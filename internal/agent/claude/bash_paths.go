@@ -76,7 +76,7 @@ func (j judge) scriptPaths(s *script) (r ruling) {
 		if program == "cd" && len(operands(words[1:], "")) > 1 {
 			uses = firmer(uncheckable("a cd with two folders"), uses)
 		}
-		if program == "ln" && slices.ContainsFunc(words, func(w shellWord) bool { return baseName(w.value) == "HEAD" }) {
+		if program == "ln" && j.linksHead(operands(words[1:], ""), dir) {
 			uses = plantsRepository()
 		}
 		r = firmer(r, uses)
@@ -94,6 +94,12 @@ func (j judge) scriptPaths(s *script) (r ruling) {
 		return ruling{}
 	}
 	return r
+}
+
+// linksHead reports whether the operands of ln name a file HEAD, and make their link in a working folder.
+func (j judge) linksHead(files []shellWord, cwd string) bool {
+	return slices.ContainsFunc(files, func(w shellWord) bool { return baseName(w.value) == "HEAD" }) &&
+		(len(files) == 1 || j.inFolders(j.aliases(absolutePath(files[len(files)-1].value, cwd, j.home))...))
 }
 
 func (j judge) fileUse(use fileUse, cwd string) ruling {

@@ -24,6 +24,10 @@ func riskyForm(words []shellWord) string {
 		program == "env" && len(args) > 0 && isShortOption(args[0].value, "aCP"),
 		program == "env" && has(func(w shellWord) bool { return strings.HasPrefix(w.value, "-S") }):
 		return "what " + program + " runs"
+	case program == "xargs":
+		if inner := unwrap(program, args); len(inner) > 0 && among(inner[0].value, evaluators+" "+launchers+" [") {
+			return "what " + program + " runs"
+		}
 	case program == "find":
 		for i := 0; i < len(args); i++ {
 			if args[i].glob || args[i].computed() || among(args[i].value, findActions) {

@@ -63,6 +63,12 @@ func afterProgram(args []shellWord, inline, fromFile, valued string) []shellWord
 
 func fileUses(words []shellWord) []fileUse {
 	program, args := words[0].value, words[1:]
+	for program == "git" && len(args) > 1 && strings.HasPrefix(args[0].value, "-") { // its own options come before the subcommand
+		if among(args[0].value, "-c -C --git-dir --work-tree") {
+			args = args[1:]
+		}
+		args = args[1:]
+	}
 	var reads, writes []shellWord
 	switch {
 	case program == "cd":

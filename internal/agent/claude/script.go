@@ -31,18 +31,21 @@ type script struct {
 	home      string
 	variables map[string]string
 	timed     syntax.Command
+	innerEnd  uint // where the command substitution that is being read ends
 }
 
 type simpleCommand struct {
 	env   []string // NAME=value, as written
 	words []shellWord
+	inner bool   // its output is part of another command's word
 	text  string // from its first word to its last, with any here-string, as written
 }
 
 type shellWord struct {
-	value   string // with shell.Any for what isn't known
-	written string
-	glob    bool
+	value    string // with shell.Any for what isn't known
+	written  string
+	glob     bool
+	variable bool // it is one that the script has set, with no quotes around it
 }
 
 // computed reports whether part of the word comes from a variable or another command.
@@ -71,7 +74,7 @@ func parseScript(text, home string) *script {
 	text = strings.TrimSpace(text)
 	s := &script{text: text, home: home, plain: !strings.HasSuffix(text, ";") && !strings.Contains(text, "\\\n")}
 	if words, ok := shell.PlainWords(text); ok && len(text) <= maxCommand && !strings.Contains(text, "/proc/") && !strings.Contains(text, " =") &&
-		words[0] != "unset" {
+		!among(words[0], "unset nohup") {
 		// Most of the checker's questions are bare words, and the parser would be most of their cost.
 		s.commands = []simpleCommand{{words: literalWords(words), text: text}}
 		return s
@@ -207,8 +210,10 @@ func (s *script) visit(n syntax.Node) bool {
 		if n.PosixFormat || n.Stmt == nil {
 			s.giveUp("this form of time")
 		} else {
-			s.timed = n.Stmt.Cmd
+			s.timed = firstCommand(n.Stmt)
 		}
+	case *syntax.CmdSubst:
+		s.innerEnd = max(s.innerEnd, n.End().Offset())
 	case *syntax.WordIter:
 		s.loops = true
 		for _, item := range n.Items {
@@ -227,8 +232,15 @@ func (s *script) visit(n syntax.Node) bool {
 	return true
 }
 
+func firstCommand(stmt *syntax.Stmt) syntax.Command {
+	if pipe, ok := stmt.Cmd.(*syntax.BinaryCmd); ok {
+		return firstCommand(pipe.X)
+	}
+	return stmt.Cmd
+}
+
 func (s *script) call(n *syntax.CallExpr, redirects []*syntax.Redirect) {
-	var c simpleCommand
+	c := simpleCommand{inner: n.Pos().Offset() < s.innerEnd}
 	for _, assign := range n.Assigns {
 		s.plain = false
 		if c.env = append(c.env, s.source(assign)); len(n.Args) == 0 {
@@ -252,13 +264,8 @@ func (s *script) call(n *syntax.CallExpr, redirects []*syntax.Redirect) {
 		c.words = append(c.words, w)
 	}
 	s.checkForm(c, s.timed == n, len(redirects) > 0)
-	if strings.Contains(c.text, "\n") || namesVariable(c.text) { // the agent writes such a command afresh
-		for i, w := range c.words {
-			if !s.blind && shell.Known(w.value) && !w.glob && !strings.HasPrefix(w.written, "~") {
-				c.words[i].written = shell.Quote(w.value)
-			}
-		}
-		c.text = joinWritten(c.words)
+	if strings.Contains(c.text, "\n") || namesVariable(c.text) {
+		s.rewrite(&c)
 	}
 	if c.words[0].value == "read" {
 		for _, name := range operands(c.words[1:], "-d -n -p -t -u") {
@@ -273,17 +280,39 @@ func (s *script) call(n *syntax.CallExpr, redirects []*syntax.Redirect) {
 	s.commands = append(s.commands, c)
 }
 
+// rewrite spells a command afresh from the values of its words, as the agent does where its text isn't simple.
+func (s *script) rewrite(c *simpleCommand) {
+	texts := make([]string, len(c.words))
+	for i, w := range c.words {
+		switch texts[i] = w.written; {
+		case s.blind || w.glob || strings.HasPrefix(w.written, "~"):
+		case shell.Known(w.value):
+			c.words[i].written = shell.Quote(w.value)
+			texts[i] = c.words[i].written
+		default:
+			texts[i] = shell.Quote(w.value)
+		}
+	}
+	c.text = strings.Join(texts, " ")
+	for i, set := range c.env {
+		if name, value, _ := strings.Cut(set, "="); !s.blind && harmlessAssignment(name+"="+strings.Trim(value, `"'`)) {
+			c.env[i] = name + "=" + strings.Trim(value, `"'`)
+		}
+	}
+}
+
 // checkForm notes the forms of a simple command that the agent won't judge by its words.
 func (s *script) checkForm(c simpleCommand, timed, redirected bool) {
 	setsLocale := func(set string) bool { return strings.HasPrefix(set, "LANG=") || strings.HasPrefix(set, "LC_") }
+	builtin := unwrapped(c.words, "time")[0].value
 	switch first, last := c.words[0], c.words[len(c.words)-1]; {
 	case first.glob || !shell.Known(first.value):
 		s.doubt("a command whose name isn't known")
 	case first.written == "[" && len(c.env) == 0 && (redirected || last.written != "]"):
 		s.giveUp("this test in brackets")
-	case timed && len(c.env) > 0:
-		s.doubt("an assignment after time")
-	case among(first.value, "export unset exit set shift return readonly break continue : times") && slices.ContainsFunc(c.env, setsLocale),
+	case timed && len(c.env) > 0, first.value == "nohup" && len(c.words) > 1 && strings.Contains(c.words[1].value, "="):
+		s.doubt("an assignment after " + first.value)
+	case among(builtin, "export unset exit set shift return readonly break continue : times") && slices.ContainsFunc(c.env, setsLocale),
 		first.value == "unset" && slices.ContainsFunc(c.words, func(w shellWord) bool { return among(w.value, steering) }):
 		s.doubt("what " + first.value + " changes")
 	}

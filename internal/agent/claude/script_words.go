@@ -43,12 +43,17 @@ func (s *script) word(n *syntax.Word) shellWord {
 			value.WriteString(s.doubleQuoted(part))
 		default:
 			value.WriteString(s.expansion(part, false))
+			if param, ok := part.(*syntax.ParamExp); ok && len(n.Parts) == 1 && param.Param != nil {
+				_, w.variable = s.variables[param.Param.Value]
+			}
 		}
 	}
 	bare := unquoted.String()
 	s.plain = s.plain && !strings.HasPrefix(w.written, "~")
 	w.value, w.glob = value.String(), strings.ContainsAny(bare, "*?[") && bare != "["
 	switch {
+	case strings.Contains(w.written, "\\\n") && !strings.ContainsAny(w.written, `"'`) || strings.HasPrefix(s.text[n.End().Offset():], "\\\n"):
+		s.doubt("a line that is continued within a word")
 	case strings.Contains(bare, "{") && braceExpansion().MatchString(bare):
 		s.giveUp("brace expansion")
 	case strings.Contains(bare, "{") && (strings.Contains(w.written, `{"`) || strings.Contains(w.written, "{'")):

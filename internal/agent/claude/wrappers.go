@@ -4,11 +4,12 @@ import (
 	"strings"
 )
 
-// An allow rule sees through these wrappers. A deny or ask rule sees through the others too.
+// An allow rule sees through the plain wrappers. A deny or ask rule sees through the others too, and
+// behind a text wrapper it also sees the command's quotes.
 const (
 	plainWrappers = "timeout time nice nohup stdbuf command builtin noglob"
-	otherWrappers = "nocorrect exec env sudo doas pkexec xargs watch setsid flock ionice chrt taskset strace ltrace " +
-		"unshare nsenter script"
+	textWrappers  = "exec xargs watch setsid flock ionice chrt taskset strace ltrace unshare nsenter script"
+	otherWrappers = "nocorrect env sudo doas pkexec " + textWrappers
 )
 
 // maxWrappers is how many are taken off one command.
