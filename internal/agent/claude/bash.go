@@ -26,7 +26,7 @@ func (j judge) shell(tool, text string, leave bool) ruling {
 }
 
 func (j judge) script(tool string, s *script, confined, leave bool) ruling {
-	paths := firmer(j.criticalRemoval(s, 0), j.scriptPaths(s))
+	paths := firmer(j.scriptPaths(s), j.criticalRemoval(s, 0))
 	switch r := firmer(j.heldScript(s), paths); {
 	case r.stand >= personal:
 		return r
@@ -87,7 +87,7 @@ func (j judge) byCommands(s *script, paths ruling, leave bool) ruling {
 	if fed && feeder {
 		return uncheckable("what one command gives another")
 	}
-	writes := slices.ContainsFunc(s.redirects, func(r fileRedirect) bool { return r.write })
+	writes := slices.ContainsFunc(s.redirects, func(r fileRedirect) bool { return r.write }) && paths.rule.File == ""
 	if (byItself || tests || writes && j.classify) && !s.plain {
 		return ruling{stand: unlisted, hosted: true, why: "an app that hosts the agent asks about this syntax, but the agent's own terminal runs it"}
 	}
@@ -138,7 +138,9 @@ func (j judge) feeds(words []shellWord) bool {
 		j.guardsReads() && among(inner[0], checkedReaders+" grep egrep fgrep"))
 }
 
-func (c simpleCommand) readOnly() bool { return keepsReadOnly(c.env) && readOnly(bareCommand(c.words)) }
+func (c simpleCommand) readOnly() bool {
+	return keepsReadOnly(c.env) && (len(c.env) == 0 || !among(c.words[0].value, "[ command")) && readOnly(bareCommand(c.words))
+}
 
 // keepsReadOnly reports whether a command still counts as read-only behind these assignments.
 func keepsReadOnly(env []string) bool {
@@ -151,7 +153,11 @@ func keepsReadOnly(env []string) bool {
 // isAcceptedEdit reports whether acceptEdits mode runs a command whose paths have passed.
 func isAcceptedEdit(c simpleCommand) bool {
 	ascii := !strings.ContainsFunc(c.text, func(r rune) bool { return r > unicode.MaxASCII })
-	return (among(c.words[0].value, acceptedCommands) || isSimpleSed(c.words, true)) && len(c.env) == 0 && ascii && !strings.Contains(c.text, "<<<")
+	words := unwrapped(c.words, "timeout nice nohup stdbuf command")
+	if words[0].value == "touch" { // oddly, it alone isn't seen behind a wrapper
+		words = c.words
+	}
+	return (among(words[0].value, acceptedCommands) || isSimpleSed(words, true)) && len(c.env) == 0 && ascii && !strings.Contains(c.text, "<<<")
 }
 
 // forCommand returns an allow rule for a simple command. With throughXargs, a rule that ends in a

@@ -52,13 +52,17 @@ func (set *ruleSet) forAny(texts []string, spelt bool) *rule {
 
 // forQuoted returns a rule that matches the command behind a text wrapper, with its quotes as they are written.
 func (set *ruleSet) forQuoted(c simpleCommand, redirected bool) *rule {
-	wrapper := c.words[0].value
+	words := c.words
+	if len(words) < 2 || words[0].value != "nice" || words[1].value == "-n" { // see shallowDisguises
+		words = unwrapped(words, plainWrappers)
+	}
+	wrapper := words[0].value
 	if !among(wrapper, textWrappers) && (wrapper != "env" || !redirected) {
 		return nil
 	}
-	written := joinWritten(unwrapped(unwrapped(c.words, wrapper), plainWrappers))
+	written := joinWritten(unwrapped(unwrapped(words, wrapper), plainWrappers))
 	if wrapper == "xargs" {
-		return set.commands.find(written, func(r *rule) bool { return r.pattern.open() })
+		return set.commands.find(written, func(r *rule) bool { return r.pattern.open() && !strings.HasPrefix(c.text, "xargs -") })
 	}
 	if strings.ContainsAny(written, "()") {
 		return nil

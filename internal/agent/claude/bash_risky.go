@@ -21,7 +21,7 @@ func riskyForm(words []shellWord) string {
 	has := func(test func(w shellWord) bool) bool { return slices.ContainsFunc(args, test) }
 	switch {
 	case among(program, evaluators), among(program, launchers),
-		program == "env" && len(args) > 0 && isShortOption(args[0].value, "aCP"),
+		program == "env" && len(args) > 0 && isShortOption(args[0].value, letters) && strings.Trim(args[0].value, "-iu0v") != "",
 		program == "env" && has(func(w shellWord) bool { return strings.HasPrefix(w.value, "-S") }):
 		return "what " + program + " runs"
 	case program == "xargs":

@@ -85,8 +85,8 @@ func (r *rule) tooBroadForAuto() bool {
 	}
 	head := r.pattern.parts[0]
 	words := strings.Fields(strings.ToLower(head))
-	if len(words) == 0 {
-		return true
+	if len(words) == 0 || r.pattern.open() && len(words) == 1 && strings.Count(head, `"`) == 1 {
+		return true // it leaves the program's name open
 	}
 	open := r.pattern.open()
 	const spaced = " " + interpreters

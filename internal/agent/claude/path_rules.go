@@ -21,6 +21,7 @@ type pathPattern struct {
 	written  []string // its segments, beginning with ** if it matches at any depth
 	folded   []string // those of base and written, as segments returns them
 	depth    int      // how many of folded are base's
+	relative bool     // base is the folder that the agent starts in
 	negated  bool
 	onlyDirs bool
 	whole    bool // it ended in /**, so it is about a folder's content
@@ -40,7 +41,7 @@ func parsePathPattern(content string, list policy.Outcome, at anchors) (p pathPa
 		p.base = at.source
 	default:
 		text, p.negated = strings.CutPrefix(strings.TrimPrefix(text, "./"), "!")
-		p.base, anchored = at.cwd, false
+		p.base, p.relative, anchored = at.cwd, true, false
 	}
 	// The agent drops a final /**, so "secrets/**" denies at any depth. It allows only at the top.
 	if trimmed, cut := strings.CutSuffix(text, "/**"); cut && strings.Trim(trimmed, "/") != "" {

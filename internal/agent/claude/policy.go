@@ -19,7 +19,7 @@ func (s *Settings) Policy(mode string) *policy.Policy {
 	for _, f := range s.folders {
 		p.Folders = append(p.Folders, f.path)
 	}
-	for _, r := range slices.Concat(s.deny.rules, s.ask.rules) {
+	for _, r := range slices.Concat(s.deny.rules, s.ask.rules, s.deny.repeated, s.ask.repeated) {
 		if r.path.negated {
 			p.Exceptions = append(p.Exceptions, r.path.globs()...)
 		}

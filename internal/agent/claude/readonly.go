@@ -10,7 +10,7 @@ const (
 	// freeReaders are read-only whatever their arguments.
 	freeReaders = "basename cal cat cd cmp column comm cut df diff dirname du expand expr false fmt fold free groups " +
 		"head hexdump id locale ls nl nproc numfmt od paste pr readlink realpath rev seq sleep stat strings tac tail " +
-		"tr true tsort type uname unexpand uptime wc which"
+		"tr true tsort type uname unexpand uptime wc"
 	// globReaders may be given an unquoted pattern, and most of them a command's output.
 	// To the others, a file's name could pass an option.
 	globReaders = "ls cat head tail wc stat grep egrep fgrep diff du df echo strings hexdump od nl cut column tr tac " +
@@ -43,8 +43,12 @@ func readOnly(words []shellWord) bool {
 		return true
 	}
 	switch {
+	case program == "which":
+		return !has(func(arg string) bool { return isShortOption(arg, letters) && strings.Trim(arg, "-as") != "" })
 	case program == "echo", program == "find", among(program, freeReaders):
 		return true
+	case among(program, globReaders) && slices.ContainsFunc(words, func(w shellWord) bool { return w.glob }):
+		return true // oddly, its options are then not looked at
 	case program == "[[":
 		return !has(func(arg string) bool { return strings.Contains(arg, "$") })
 	case program == "[":

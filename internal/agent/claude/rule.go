@@ -151,6 +151,7 @@ func (p *patterns) find(text string, usable func(*rule) bool) *rule {
 type ruleSet struct {
 	count        int     // entries read, whether or not they mean anything
 	rules        []*rule // those that do
+	repeated     []*rule // the relative path rules among those, for each further working folder
 	tools        patterns
 	commands     patterns
 	powerShell   patterns
@@ -166,6 +167,17 @@ func (set *ruleSet) add(cited policy.Rule, list policy.Outcome, at anchors) {
 	set.count++
 	if r := parseRule(cited); r != nil && set.index(r, list, at) {
 		set.rules = append(set.rules, r)
+	}
+}
+
+// repeatIn applies the relative path rules of an ask or deny list from another working folder too.
+func (set *ruleSet) repeatIn(folder string, list policy.Outcome) {
+	for _, r := range set.rules {
+		if r.path.relative {
+			if again := parseRule(r.Rule); set.index(again, list, anchors{cwd: folder}) {
+				set.repeated = append(set.repeated, again)
+			}
+		}
 	}
 }
 

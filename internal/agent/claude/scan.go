@@ -313,6 +313,8 @@ func (s *Settings) readRules() {
 				s.folders = append(s.folders, folder{dir, item.rule("additionalDirectories: " + item.text())})
 			}
 		}
+	}
+	for _, l := range s.layers {
 		if l.scope < lowest {
 			continue
 		}
@@ -323,6 +325,10 @@ func (s *Settings) readRules() {
 				}
 			}
 		}
+	}
+	for _, f := range s.folders[1:] {
+		s.ask.repeatIn(f.path, policy.Ask)
+		s.deny.repeatIn(f.path, policy.Deny)
 	}
 }
 

@@ -173,13 +173,17 @@ func (s *script) giveUp(what string) {
 func (s *script) visit(n syntax.Node) bool {
 	switch n := n.(type) {
 	case *syntax.Stmt:
-		s.plain = s.plain && !n.Negated && n.Pos().Line() == 1
+		before := s.text[:n.Pos().Offset()]
+		s.plain = s.plain && !n.Negated && !strings.Contains(before[len(strings.TrimRight(before, " \t\n")):], "\n")
 		s.background = s.background || n.Background
 		if n.Cmd == nil {
 			s.doubt("a redirect with no command")
 		}
 		if call, ok := n.Cmd.(*syntax.CallExpr); ok {
 			s.call(call, n.Redirs)
+		}
+		if _, declares := n.Cmd.(*syntax.DeclClause); declares && slices.ContainsFunc(n.Redirs, isHereDocument) {
+			s.doubt("a declaration with a here-document")
 		}
 	case *syntax.BinaryCmd:
 		s.plain = s.plain && n.Op != syntax.PipeAll
@@ -191,7 +195,7 @@ func (s *script) visit(n syntax.Node) bool {
 		words := literalWords([]string{n.Variant.Value})
 		for _, arg := range n.Args {
 			s.assign(arg)
-			if strings.Contains(s.source(arg), "$(") || arg.Naked && arg.Value != nil && strings.Contains(s.source(arg), "$") {
+			if strings.Contains(s.source(arg), "$(") || arg.Naked && arg.Value != nil && (strings.Contains(s.source(arg), "$") || isNumber(s.source(arg))) {
 				s.doubt("what " + n.Variant.Value + " sets")
 			}
 			words = append(words, shellWord{value: s.source(arg), written: s.source(arg)})
@@ -263,7 +267,7 @@ func (s *script) call(n *syntax.CallExpr, redirects []*syntax.Redirect) {
 		}
 		c.words = append(c.words, w)
 	}
-	s.checkForm(c, s.timed == n, len(redirects) > 0)
+	s.checkForm(c, s.timed == n, redirects)
 	if strings.Contains(c.text, "\n") || namesVariable(c.text) {
 		s.rewrite(&c)
 	}
@@ -302,21 +306,24 @@ func (s *script) rewrite(c *simpleCommand) {
 }
 
 // checkForm notes the forms of a simple command that the agent won't judge by its words.
-func (s *script) checkForm(c simpleCommand, timed, redirected bool) {
+func (s *script) checkForm(c simpleCommand, timed bool, redirects []*syntax.Redirect) {
 	setsLocale := func(set string) bool { return strings.HasPrefix(set, "LANG=") || strings.HasPrefix(set, "LC_") }
+	oddName := func(w shellWord) bool { return among(w.value, steering) || !syntax.ValidName(w.value) }
 	builtin := unwrapped(c.words, "time")[0].value
 	switch first, last := c.words[0], c.words[len(c.words)-1]; {
 	case first.glob || !shell.Known(first.value):
 		s.doubt("a command whose name isn't known")
-	case first.written == "[" && len(c.env) == 0 && (redirected || last.written != "]"):
+	case first.written == "[" && len(c.env) == 0 && (len(redirects) > 0 || last.written != "]"):
 		s.giveUp("this test in brackets")
 	case timed && len(c.env) > 0, first.value == "nohup" && len(c.words) > 1 && strings.Contains(c.words[1].value, "="):
 		s.doubt("an assignment after " + first.value)
 	case among(builtin, "export unset exit set shift return readonly break continue : times") && slices.ContainsFunc(c.env, setsLocale),
-		first.value == "unset" && slices.ContainsFunc(c.words, func(w shellWord) bool { return among(w.value, steering) }):
+		first.value == "unset" && (slices.ContainsFunc(redirects, isHereDocument) || slices.ContainsFunc(operands(c.words[1:], ""), oddName)):
 		s.doubt("what " + first.value + " changes")
 	}
 }
+
+func isHereDocument(r *syntax.Redirect) bool { return r.Op == syntax.Hdoc || r.Op == syntax.DashHdoc }
 
 func namesVariable(text string) bool {
 	return slices.ContainsFunc(strings.Split(text, "$")[1:], func(rest string) bool { return rest != "" && strings.ContainsAny(rest[:1], letters+"_") })
