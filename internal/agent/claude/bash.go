@@ -154,10 +154,10 @@ func keepsReadOnly(env []string) bool {
 func isAcceptedEdit(c simpleCommand) bool {
 	ascii := !strings.ContainsFunc(c.text, func(r rune) bool { return r > unicode.MaxASCII })
 	words := unwrapped(c.words, "timeout nice nohup stdbuf command")
-	if words[0].value == "touch" { // oddly, it alone isn't seen behind a wrapper
-		words = c.words
+	if words[0].value == "touch" && len(c.env)+len(c.words) > len(words) {
+		return false // oddly, it alone counts only if it comes first
 	}
-	return (among(words[0].value, acceptedCommands) || isSimpleSed(words, true)) && len(c.env) == 0 && ascii && !strings.Contains(c.text, "<<<")
+	return (among(words[0].value, acceptedCommands) || isSimpleSed(words, true)) && keepsReadOnly(c.env) && ascii && !strings.Contains(c.text, "<<<")
 }
 
 // forCommand returns an allow rule for a simple command. With throughXargs, a rule that ends in a

@@ -72,13 +72,13 @@ func (set *ruleSet) forQuoted(c simpleCommand, redirected bool) *rule {
 
 // spells reports whether a rule that matches text is that very text, or that text and ":*".
 func (r *rule) spells(text string) bool {
-	return !r.pattern.open() || strings.HasSuffix(r.content, ":*") && r.pattern.head() == text
+	return !r.pattern.open() || strings.HasSuffix(r.content, ":*") && r.pattern.head() == text && !strings.Contains(text, "$(cat <<")
 }
 
 // disguises returns the texts that a deny or ask rule is tried on.
 func (c simpleCommand) disguises() []string {
 	first := c.words[0].value
-	if len(c.env) == 0 && !slices.ContainsFunc(c.words, func(w shellWord) bool { return w.variable }) && strings.Trim(c.text, wordChars+" ") == "" && !strings.Contains(first, "/") && !among(first, plainWrappers+" "+otherWrappers) {
+	if len(c.env) == 0 && strings.Trim(c.text, wordChars+" ") == "" && !strings.Contains(first, "/") && !among(first, plainWrappers+" "+otherWrappers) {
 		return []string{c.text, squeeze(c.text)} // most of the checker's questions
 	}
 	texts := append(c.spellings(), c.text)
@@ -89,7 +89,7 @@ func (c simpleCommand) disguises() []string {
 		texts = append(texts, strings.Join(wordValues(c.words[:last]), " "))
 	}
 	words := slices.DeleteFunc(slices.Clone(c.words[1:]), func(w shellWord) bool { // these may come to nothing
-		return w.value == "" || w.variable || w.value == shell.Any && w.written[0] != '"'
+		return w.value == "" || w.value == shell.Any && w.written[0] != '"'
 	})
 	if len(words) < len(c.words)-1 {
 		texts = append(texts, strings.Join(wordValues(c.words), " "))

@@ -137,7 +137,7 @@ func (j judge) fileUse(use fileUse, cwd string) ruling {
 		}
 	}
 	switch {
-	case !shell.Known(use.value) && (!use.computed() || use.write || use.copied || use.redirect || j.noOutside), strings.Contains(use.value, "$"), tilde && (use.write || use.copied), use.glob && (use.write || use.copied || use.redirect):
+	case !shell.Known(use.value) && (!use.computed() || use.write || use.copied || use.redirect || j.noOutside), strings.Contains(use.value, "$"), tilde && use.write && use.redirect, use.glob && (use.write || use.copied || use.redirect):
 		return firmer(r, uncheckable("the path "+shell.Show(use.value)))
 	case strings.Contains(strings.TrimLeft(use.value, "./")+"/", "/../"):
 		return firmer(r, uncheckable("a path that goes down and then up"))

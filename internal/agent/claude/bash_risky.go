@@ -45,6 +45,8 @@ func riskyForm(words []shellWord) string {
 		return "this jq program"
 	case among(program, "test [ printf") && has(func(w shellWord) bool { return strings.Contains(w.value, "[$") }):
 		return "an array subscript"
+	case among(program, "test [ printf") && has(func(w shellWord) bool { return w.glob && w.written != "]" }):
+		return "a pattern that could become an option"
 	}
 	return ""
 }

@@ -42,10 +42,9 @@ type simpleCommand struct {
 }
 
 type shellWord struct {
-	value    string // with shell.Any for what isn't known
-	written  string
-	glob     bool
-	variable bool // it is one that the script has set, with no quotes around it
+	value   string // with shell.Any for what isn't known
+	written string
+	glob    bool
 }
 
 // computed reports whether part of the word comes from a variable or another command.

@@ -43,13 +43,10 @@ func (s *script) word(n *syntax.Word) shellWord {
 			value.WriteString(s.doubleQuoted(part))
 		default:
 			value.WriteString(s.expansion(part, false))
-			if param, ok := part.(*syntax.ParamExp); ok && len(n.Parts) == 1 && param.Param != nil {
-				_, w.variable = s.variables[param.Param.Value]
-			}
 		}
 	}
 	bare := unquoted.String()
-	s.plain = s.plain && !strings.HasPrefix(w.written, "~")
+	s.plain = s.plain && !strings.HasPrefix(w.written, "~") && w.written != "!"
 	w.value, w.glob = value.String(), strings.ContainsAny(bare, "*?[") && bare != "["
 	switch {
 	case strings.Contains(w.written, "\\\n") && !strings.ContainsAny(w.written, `"'`) || strings.HasPrefix(s.text[n.End().Offset():], "\\\n"):
