@@ -161,7 +161,8 @@ func (inv *invocation) longer(yield func(name) bool) {
 func (inv *invocation) enter(n name) {
 	chain := append(make([]*Program, 0, len(inv.chain)+1), inv.chain...)
 	chain = slices.DeleteFunc(chain, func(p *Program) bool { return p.Leading })
-	inv.chain, inv.words, inv.operands = append(chain, n.get()), n.words, nil
+	chain = append(chain, n.get())
+	inv.chain, inv.words, inv.operands = chain, n.words, nil
 }
 
 func (inv *invocation) operand(args []string) []string {

@@ -181,9 +181,9 @@ func (s site) shell(text string, params []string) string {
 		s.add(Unresolved, "scripts nested too deeply", "")
 		return shell.Any
 	}
+	//nolint:gocritic // unlike method values, these functions share one copy of s
 	scope := shell.Scope{
 		Dir: s.dir, Env: s.env, Params: params, Exact: s.Live && s.elsewhere == "", Budget: &s.budget,
-		// Unlike method values, these share one copy of s.
 		Lookup: func(name string) (string, bool) { return s.getenv(name) },
 		IsDir:  func(dir string) bool { return s.isDir(dir) },
 		Visit:  func(cmd *shell.Command) string { return s.visit(cmd) },

@@ -118,10 +118,12 @@ func (s site) invoke(inv *invocation) string {
 	}
 	if inv.open != "" {
 		s.family()
-		return shell.Any
 	}
 	for _, o := range inv.unknown {
 		s.unknown(s.program+" "+o, nil)
+	}
+	if inv.open != "" {
+		return shell.Any
 	}
 	s.does(p.Does, "")
 	if refine == nil || !refine(s) {
