@@ -161,7 +161,7 @@ func TestHooks(t *testing.T) {
 		"PostToolUse":[{"matcher":"Ed.*|Write","hooks":[{"type":"http","url":"https://log.test/"},{"type":"prompt","prompt":"ok?"}]}],
 		"Misspelt":[{"hooks":[{"type":"command","command":"never"}]}]}}`})
 	p := scan(t, s).Policy("default")
-	equal(t, hookCommands(s, p), `"/project"/pre.sh`, "https://log.test/", "line.sh", "key.sh")
+	equal(t, hookCommands(s, p), `CLAUDE_PROJECT_DIR=/project; "/project"/pre.sh`, "https://log.test/", "line.sh", "key.sh")
 	pre, post := p.Hooks[0], p.Hooks[1]
 	equal(t, []bool{pre.Fires(bashStep("ls; git status")), pre.Fires(bashStep("ls")), post.Fires(policy.Step{Tool: "Edit"}), post.Fires(bashStep("ls"))},
 		true, false, true, false)
@@ -178,7 +178,7 @@ func TestPlugins(t *testing.T) {
 		"~/p/skills/s/SKILL.md":                    "---\nallowed-tools: Bash(one *)\n---\n",
 	})
 	p := scan(t, s).Policy("default")
-	equal(t, hookCommands(s, p), `"/home/p/db"`, "/home/p/stop.sh")
+	equal(t, hookCommands(s, p), `"/home/p/db"`, "CLAUDE_PLUGIN_ROOT=/home/p; /home/p/stop.sh")
 	equal(t, familiesOf(p, true), "one *")
 	if len(p.Doubts) > 0 || !slices.Contains(p.Sources, policy.Source{Name: "plugin absent@m", Status: "unseen", Detail: "enabled, but not installed here"}) {
 		t.Errorf("got doubts %+v and sources %+v", p.Doubts, p.Sources)
