@@ -46,6 +46,7 @@ func BenchmarkHook(b *testing.B) {
 	}
 	for _, c := range []struct{ name, agent, event, tool, input string }{
 		{"edit", "claude", "PreToolUse", "Edit", `{"file_path":"{ROOT}/src/app.js","old_string":"1","new_string":"2"}`},
+		{"new-file", "claude", "PreToolUse", "Write", `{"file_path":"{ROOT}/src/new.js","content":"export const value = 12"}`},
 		{"skill", "claude", "PreToolUse", "Skill", `{"skill":"notes"}`},
 		{"codex-build", "codex", "PreToolUse", "Bash", `{"command":"` + buildAndTest + `"}`},
 		{"codex-patch", "codex", "PreToolUse", "apply_patch", `{"command":"*** Begin Patch\n*** Update File: README\n-shop\n+store\n*** End Patch\n"}`},

@@ -181,10 +181,10 @@ func TestRunWithoutBubblewrap(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, claudetest.Case{})
 	w.shell(`bin=${HOME%/*}/bin; ln -s $(command -v git curl sh) $bin/
-		PATH=$bin countersign run --no-confine -- sh -c 'curl -s -x ${http_proxy#*@} --noproxy "" localhost:8787'
+		PATH=$bin countersign run -- sh -c 'curl -s -x ${http_proxy#*@} --noproxy "" localhost:8787'
 		(cd ~; countersign run -- true)
-		PATH=$bin countersign run -- sh -c :`).
-		expect("not confined (--no-confine was given)").expect("private to one run").expect("start in a project").expect("can't confine the run: bubblewrap isn't installed").expect("over with 125")
+		PATH=$bin countersign run --confine -- sh -c :`).
+		expect("not confined (bubblewrap isn't installed)").expect("private to one run").expect("start in a project").expect("can't confine the run: bubblewrap isn't installed").expect("over with 125")
 }
 
 // TestConfinedSharedHost has a run reach a host that anyone can have an account at, which the test

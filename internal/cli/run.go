@@ -44,7 +44,7 @@ and 137 if it was stopped.`,
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
 	flags.BoolVar(&o.Unconfined, "no-confine", false, "use the proxy and the gate, without confinement")
-	flags.BoolVar(&o.MustConfine, "confine", false, "don't settle for Claude Code's own sandbox, as a run on macOS does")
+	flags.BoolVar(&o.MustConfine, "confine", false, "fail if the run can't be confined")
 	named.addTo(cmd, "the command's name")
 	flags.StringVar(&role, "as", "", "")
 	_ = flags.MarkHidden("as") // it exists

@@ -80,7 +80,12 @@ func (g *Gate) noteMade(c *Call) {
 	if c.Run == "" || len(writes) == 0 {
 		return
 	}
-	_ = g.madeFile(c.Run).Update(func(own *made) error {
+	// Most writes are to files that were there before, and need neither the lock nor a new list.
+	file := g.madeFile(c.Run)
+	if own, _ := file.Load(); !slices.ContainsFunc(writes, func(e effect.Effect) bool { return e.Creates || !own[e.Target].IsZero() }) {
+		return
+	}
+	_ = file.Update(func(own *made) error {
 		if *own == nil {
 			*own = made{}
 		}

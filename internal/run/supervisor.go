@@ -120,11 +120,10 @@ func (s *supervisor) chooseConfinement() error {
 	switch c.bwrap, err = confine.Bubblewrap(); {
 	case err == nil:
 		s.confinement = c
-	case s.ownSandbox() && !s.MustConfine:
+	case !s.MustConfine:
 		s.unconfined = safe.Line(err.Error())
 	default:
-		return fmt.Errorf("can't confine the run: %s. It needs Linux and a working bubblewrap; "+
-			"with --no-confine it goes on without, and code that ignores the proxy isn't seen", safe.Line(err.Error()))
+		return fmt.Errorf("can't confine the run: %s; it needs Linux and a working bubblewrap", safe.Line(err.Error()))
 	}
 	return nil
 }

@@ -62,6 +62,10 @@ func (s *scanner) notice(word string, end int) {
 		}
 	case "add_user", "change_password", "authenticate_user", "wpa_passphrase":
 		s.due = s.operand(end, 2)
+	case "dotenv", "dotenvx":
+		if first := s.operand(end, 1); first > 0 && strings.HasPrefix(s.text[first:], "set ") {
+			s.due = s.operand(end, 3)
+		}
 	case "ConvertTo-SecureString":
 		s.due = s.operand(end, 1)
 	case "AUTH", "auth":

@@ -45,7 +45,7 @@ func TestRedactHidesCredentials(t *testing.T) {
 			"gh secret set DEPLOY --body «hunter»", "az keyvault secret set --name db --value «hunter»",
 			"ldapsearch -D cn=admin -w «hunter» -b dc=a", "openssl enc -aes256 -k «hunter»", "openssl rsa -passin «pass:hunter» -in a",
 			"keytool -list -storepass «hunter»", "ssh-keygen -t ed25519 -N '«hunter»' -f key", "ipmitool -U a -P «hunter» power",
-			"htpasswd -bc users dev «hunter»", "rabbitmqctl add_user dev «hunter»", "wpa_passphrase 'my net' «hunter» > out",
+			"htpasswd -bc users dev «hunter»", "dotenv set SHOP «hunter»", "rabbitmqctl add_user dev «hunter»", "wpa_passphrase 'my net' «hunter» > out",
 			"smbclient -U dev%«hunter» //a/b", "lftp -u dev,«hunter» a.example", "http -a dev:«hunter» a.example", "skopeo copy --src-creds dev:«hunter» a b",
 			"sqlplus -s dev/«hunter»@db.example.com", "DSN='dev:«hunter»@tcp(db:3306)/shop' run", "xfreerdp /u:dev /p:«hunter» /v:a.example",
 			"mysqladmin -u root password «hunter»", "nmcli dev wifi connect home password «hunter»", "git config sendemail.smtpPass «hunter»",
