@@ -28,7 +28,7 @@ func TestWhatARunKeepsIsBounded(t *testing.T) {
 	g, root := &Gate{Dir: t.TempDir()}, t.TempDir()
 	c := &Call{Run: "run", Scene: Scene{Boundary: &boundary.Boundary{Root: root}}}
 	for i := range maxMade + 1 {
-		c.Scene.Label.Effects = []effect.Effect{{Kind: effect.Write, Target: fmt.Sprint(root, "/", i)}}
+		c.Scene.Label.Effects = []effect.Effect{{Kind: effect.Write, Target: fmt.Sprint(root, "/", i), Creates: true}}
 		g.noteMade(c)
 	}
 	file := g.madeFile(c.Run)

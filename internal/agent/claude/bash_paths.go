@@ -61,16 +61,16 @@ func (j judge) scriptPaths(s *script) (r ruling) {
 		program, uses := words[0].value, ruling{}
 		lost = lost || moved && program == "git" || at.unsure && program == "sed" && !isSimpleSed(words, false)
 		for _, use := range fileUses(words) {
-			if program == "cd" {
-				uses = firmer(uses, j.fileUse(use, j.cwd))
-			} else {
+			if program != "cd" {
 				uses = firmer(uses, check(use))
+			} else if at.moves == 1 { // with more, the agent gives up first
+				uses = firmer(uses, j.fileUse(use, j.cwd))
 			}
 		}
 		if among(program, "cp mv") && uses.stand < denied && slices.ContainsFunc(words, func(w shellWord) bool { return strings.HasPrefix(w.value, "-") }) {
 			uses = uncheckable("what " + program + " changes when it has options")
 		}
-		if among(program, "cd pushd") {
+		if among(program, "cd pushd") && len(s.commands) > 1 { // its own redirects come before it
 			dir = at.dir
 		}
 		if program == "cd" && len(operands(words[1:], "")) > 1 {

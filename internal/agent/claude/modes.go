@@ -95,6 +95,8 @@ func (r *rule) tooBroadForAuto() bool {
 	}
 	program := strings.TrimRight(baseName(words[0]), "0123456789.")
 	switch {
+	case program == "cmd" && len(words) > 1 && words[1] == "/c":
+		return true
 	case len(words) > 1 && among(program+"_"+words[1], scriptRunners):
 		words = words[2:]
 	case among(program, interpreters):

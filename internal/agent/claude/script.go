@@ -194,10 +194,12 @@ func (s *script) visit(n syntax.Node) bool {
 		words := literalWords([]string{n.Variant.Value})
 		for _, arg := range n.Args {
 			s.assign(arg)
-			if strings.Contains(s.source(arg), "$(") || arg.Naked && arg.Value != nil && (strings.Contains(s.source(arg), "$") || isNumber(s.source(arg))) {
+			text := s.source(arg)
+			notAName := arg.Naked && arg.Value != nil && (strings.Contains(text, "$") || text[0] != '-' && !strings.Contains(text, "="))
+			if notAName || strings.Contains(text, "$(") {
 				s.doubt("what " + n.Variant.Value + " sets")
 			}
-			words = append(words, shellWord{value: s.source(arg), written: s.source(arg)})
+			words = append(words, shellWord{value: text, written: text})
 		}
 		s.commands = append(s.commands, simpleCommand{words: words, text: s.source(n)})
 	case *syntax.TestClause:
