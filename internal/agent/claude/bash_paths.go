@@ -49,7 +49,7 @@ func (j judge) scriptPaths(s *script) (r ruling) {
 		next := j.fileUse(use, dir)
 		if at.unsure {
 			next = firmer(next, j.fileUse(use, j.cwd))
-			lost = lost || use.write || use.redirect || !path.IsAbs(use.value) && j.deny.aboutReads()
+			lost = lost || use.write || !path.IsAbs(use.value) && (use.redirect || j.deny.aboutReads())
 			if use.write && next.stand < denied { // the agent gets no further than the cd
 				next.stand = min(next.stand, unlisted)
 			}
@@ -124,7 +124,7 @@ func (j judge) fileUse(use fileUse, cwd string) ruling {
 			r = j.readable(names[len(names)-1:])
 		}
 	}
-	if use.write || use.copied {
+	if (use.write || use.copied) && !use.computed() {
 		w := j.writable(names)
 		if !use.write && w.stand == denied || use.guessed && w.stand != denied {
 			w = ruling{}
@@ -145,8 +145,8 @@ func (j judge) fileUse(use fileUse, cwd string) ruling {
 	return r
 }
 
-// criticalRemoval finds an rm of the root, a folder just below it, the home folder, or a working
-// folder or one above it.
+// criticalRemoval finds an rm of the root, a folder just below it, the home folder, or the
+// project or a folder above it.
 func (j judge) criticalRemoval(s *script, depth int) ruling {
 	for _, c := range s.commands {
 		words := unwrapped(c.words, plainWrappers+" env")
@@ -156,7 +156,8 @@ func (j judge) criticalRemoval(s *script, depth int) ruling {
 				return r
 			}
 		}
-		if program != "rm" && program != "rmdir" {
+		// A word that is only a variable makes the agent overlook the others.
+		if program != "rm" && program != "rmdir" || slices.ContainsFunc(words, func(w shellWord) bool { return w.value == shell.Any && w.written[0] == '$' }) {
 			continue
 		}
 		for _, w := range operands(words[1:], "") {
@@ -168,8 +169,7 @@ func (j judge) criticalRemoval(s *script, depth int) ruling {
 			if w.glob {
 				name = strings.TrimSuffix(name, "/*")
 			}
-			if strings.Count(name, "/") <= 1 || name == j.home ||
-				slices.ContainsFunc(j.folders, func(f folder) bool { return inside(f.path, name) }) {
+			if strings.Count(name, "/") <= 1 || name == j.home || inside(j.dir, name) {
 				return ruling{stand: critical, why: "it removes a critical path"}
 			}
 		}

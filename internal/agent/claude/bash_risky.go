@@ -21,13 +21,10 @@ func riskyForm(words []shellWord) string {
 	has := func(test func(w shellWord) bool) bool { return slices.ContainsFunc(args, test) }
 	switch {
 	case among(program, evaluators), among(program, launchers),
+		program == "xargs" && len(args) > 0 && among(args[0].value, evaluators+" "+launchers+" ["),
 		program == "env" && len(args) > 0 && isShortOption(args[0].value, letters) && strings.Trim(args[0].value, "-iu0v") != "",
 		program == "env" && has(func(w shellWord) bool { return strings.HasPrefix(w.value, "-S") }):
 		return "what " + program + " runs"
-	case program == "xargs":
-		if inner := unwrap(program, args); len(inner) > 0 && among(inner[0].value, evaluators+" "+launchers+" [") {
-			return "what " + program + " runs"
-		}
 	case program == "find":
 		for i := 0; i < len(args); i++ {
 			if args[i].glob || args[i].computed() || among(args[i].value, findActions) {
