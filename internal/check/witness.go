@@ -151,12 +151,7 @@ func (s *search) move(goals [2]goal) []Step {
 
 // awkward reports whether steps can't be shown in full, or rest on a change of folder.
 func awkward(steps []Step) bool {
-	return slices.ContainsFunc(steps, func(s Step) bool { return holdsCredential(s.Rule) || strings.HasPrefix(s.Call.Command, "cd ") })
-}
-
-func holdsCredential(rule policy.Rule) bool {
-	_, found := safe.Redact(rule.Text)
-	return len(found) > 0
+	return slices.ContainsFunc(steps, func(s Step) bool { return safe.HoldsSecret(s.Rule.Text) || strings.HasPrefix(s.Call.Command, "cd ") })
 }
 
 func exists(name string) bool {
@@ -182,7 +177,7 @@ func (s *search) admit(after *policy.Unlock, free bool, calls ...effect.Call) []
 		if d.Outcome != policy.Allow || confined && free && i == len(calls)-1 {
 			return nil
 		}
-		if holdsCredential(d.Rule) {
+		if safe.HoldsSecret(d.Rule.Text) {
 			call.Command, _ = safe.Redact(call.Command)
 		}
 		spelled := s.policy.Spell(call, after)

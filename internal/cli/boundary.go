@@ -14,6 +14,7 @@ import (
 	"countersign/internal/boundary"
 	"countersign/internal/config"
 	"countersign/internal/evidence"
+	"countersign/internal/report"
 	"countersign/internal/safe"
 )
 
@@ -66,7 +67,7 @@ The format auto-mode is an autoMode.environment block for the agent's settings.`
 				return err
 			}
 			for i, c := range r.Conclusions {
-				r.Conclusions[i].Value = redacted(c.Value)
+				r.Conclusions[i].Value = report.Redact(c.Value)
 			}
 			switch output.name {
 			case "json":

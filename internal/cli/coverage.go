@@ -14,6 +14,7 @@ import (
 	"countersign/internal/agent/claude"
 	"countersign/internal/coverage"
 	"countersign/internal/policy"
+	"countersign/internal/report"
 	"countersign/internal/textfile"
 )
 
@@ -94,9 +95,9 @@ func (p *project) cover(history *claude.History, flags *policyFlags, proposed st
 	var skipped []string
 	for _, source := range settings.Policy("").Sources {
 		if source.Status == "skipped" && source.Name == replaced {
-			return r, fmt.Errorf("%s:%d: %s; the agent would skip this file, so mend it first", proposed, source.Line, redacted(source.Detail))
+			return r, fmt.Errorf("%s:%d: %s; the agent would skip this file, so mend it first", proposed, source.Line, report.Redact(source.Detail))
 		} else if source.Status == "skipped" {
-			skipped = append(skipped, "the agent skips "+p.boundary.Short(source.Name)+", so none of its rules count: "+redacted(source.Detail))
+			skipped = append(skipped, "the agent skips "+p.boundary.Short(source.Name)+", so none of its rules count: "+report.Redact(source.Detail))
 		}
 	}
 	r.Result, err = coverage.Replay(withProgress(history, progress), r.Mode, func() (coverage.Judges, error) {
@@ -117,7 +118,7 @@ func (p *project) cover(history *claude.History, flags *policyFlags, proposed st
 			if rule.File == replaced {
 				rule.File = proposed
 			}
-			r.NeverFired = append(r.NeverFired, quietRule{list, redacted(rule.Text), rule.File, rule.Line})
+			r.NeverFired = append(r.NeverFired, quietRule{list, report.Redact(rule.Text), rule.File, rule.Line})
 		}
 	}
 	return r, err

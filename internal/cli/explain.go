@@ -17,8 +17,7 @@ import (
 	"countersign/internal/effect"
 	"countersign/internal/gate"
 	"countersign/internal/policy"
-	"countersign/internal/safe"
-	"countersign/internal/shell"
+	"countersign/internal/report"
 	"countersign/internal/textfile"
 )
 
@@ -108,7 +107,7 @@ func (p *project) explain(settings *claude.Settings, mode, dir string, step poli
 	d, label := settings.Decide(mode, step), p.labeller.Label(call)
 	judgement := gate.Judge(label, p.boundary, p.config.Gate.Tiers, gate.Memory{})
 	x := explanation{
-		Decision: d.Outcome, Rule: redacted(d.Rule.Text), File: d.Rule.File, Line: d.Rule.Line, Why: redacted(d.Why),
+		Decision: d.Outcome, Rule: report.Redact(d.Rule.Text), File: d.Rule.File, Line: d.Rule.Line, Why: report.Redact(d.Why),
 		Mode: mode, Tier: judgement.Tier, Effects: []effect.Effect{},
 	}
 	for _, r := range judgement.Reasons {
@@ -117,17 +116,12 @@ func (p *project) explain(settings *claude.Settings, mode, dir string, step poli
 		}
 	}
 	for _, e := range label.Effects {
-		e.Target, e.Program, e.Command, e.Ref = redacted(e.Target), redacted(e.Program), nil, nil
+		e.Target, e.Program, e.Command, e.Ref = report.Redact(e.Target), report.Redact(e.Program), nil, nil
 		if !slices.Contains(x.Effects, e) {
 			x.Effects = append(x.Effects, e)
 		}
 	}
 	return x, nil
-}
-
-func redacted(text string) string {
-	text, _ = safe.Redact(shell.Show(text))
-	return text
 }
 
 func (x explanation) write(w io.Writer, format string, p *project) error {

@@ -15,6 +15,7 @@ import (
 	"countersign/internal/agent/claude"
 	"countersign/internal/check"
 	"countersign/internal/fix"
+	"countersign/internal/plural"
 	"countersign/internal/policy"
 	"countersign/internal/report"
 	"countersign/internal/safe"
@@ -126,14 +127,14 @@ func (p *project) fixReport(plans fix.Plans) *fixReport {
 	plan := plans.Best
 	out := &fixReport{Schema: 1, Before: plans.Now.Verdict, Verdict: plan.Verdict, Moves: []fixLine{}, Diff: p.diff(plan.Changes), fixCost: fixCost{plan.Touched, plan.Prompts}}
 	for _, m := range plan.Moves {
-		line := fixLine{Kind: m.Kind, Rule: redacted(m.Rule.Text), Place: p.place(m.Rule), What: redacted(m.What)}
+		line := fixLine{Kind: m.Kind, Rule: report.Redact(m.Rule.Text), Place: p.place(m.Rule), What: report.Redact(m.What)}
 		if m.Kind != fix.Setting {
 			line.Can = m.Why.String()
 		}
 		out.Moves = append(out.Moves, line)
 	}
 	for _, c := range plan.Left {
-		line := fixLine{Rule: redacted(c.Rule.Text), Place: p.place(c.Rule), What: redacted(c.What), Next: redacted(c.Fix)}
+		line := fixLine{Rule: report.Redact(c.Rule.Text), Place: p.place(c.Rule), What: report.Redact(c.What), Next: report.Redact(c.Fix)}
 		if c.Power < check.Screened {
 			line.What = strings.TrimSuffix("can "+c.Power.String()+": "+line.What, ": ")
 		}
@@ -158,8 +159,8 @@ func (p *project) diff(changes []claude.Change) string {
 		_, hunks, _ := strings.Cut(string(diff.Diff("a/"+name, textfile.Decode(c.Old), "b/"+name, c.New)), "\n")
 		for line := range strings.Lines(hunks) {
 			// A rule's quotes are escaped in the file, which would hide a quoted credential.
-			if _, secrets := safe.Redact(strings.ReplaceAll(line, `\"`, `"`)); len(secrets) > 0 {
-				line = redacted(strings.ReplaceAll(line, `\"`, `"`))
+			if plain := strings.ReplaceAll(line, `\"`, `"`); safe.HoldsSecret(plain) {
+				line = report.Redact(plain)
 			}
 			text.WriteString(safe.Text(strings.Replace(line, "\r\n", "\n", 1)))
 		}
@@ -190,7 +191,7 @@ func (r *fixReport) String() string {
 	case len(r.Moves) > shortPlan && !r.verbose:
 		for power := range check.Unknown + 1 {
 			if moves := r.movesFor(power.String()); len(moves) > 0 {
-				line("%s can %s", report.Count(len(moves), "rule"), power)
+				line("%s can %s", plural.Of(len(moves), "rule"), power)
 				list(moves...)
 			}
 		}
@@ -236,9 +237,9 @@ func (r *fixReport) movesFor(power string) []fixLine {
 }
 
 func (r *fixReport) cost(c fixCost) string {
-	changes := report.Count(c.Touched, "change")
+	changes := plural.Of(c.Touched, "change")
 	if r.History == 0 {
 		return changes
 	}
-	return fmt.Sprintf("%s in %s, and %s", report.Count(c.Prompts, "more prompt"), report.Count(r.History, "past call"), changes)
+	return fmt.Sprintf("%s in %s, and %s", plural.Of(c.Prompts, "more prompt"), plural.Of(r.History, "past call"), changes)
 }

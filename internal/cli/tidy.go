@@ -11,6 +11,7 @@ import (
 	"countersign/internal/agent/claude"
 	"countersign/internal/fix"
 	"countersign/internal/policy"
+	"countersign/internal/report"
 	"countersign/internal/safe"
 )
 
@@ -82,12 +83,12 @@ func (p *project) tidy(write bool) ([]tidyFinding, error) {
 	}
 	findings := []tidyFinding{}
 	for _, source := range skipped(settings) {
-		findings = append(findings, tidyFinding{Name: "skipped-file", File: p.boundary.Short(source.Name), Line: source.Line, Why: "none of its rules count: " + redacted(source.Detail)})
+		findings = append(findings, tidyFinding{Name: "skipped-file", File: p.boundary.Short(source.Name), Line: source.Line, Why: "none of its rules count: " + report.Redact(source.Detail)})
 	}
 	for _, f := range found {
-		out := tidyFinding{f.Name, p.boundary.Short(f.Rule.File), f.Rule.Line, f.List, redacted(f.Rule.Text), f.Why, "", redacted(f.Instead), f.Removable, f.Removable && write}
+		out := tidyFinding{f.Name, p.boundary.Short(f.Rule.File), f.Rule.Line, f.List, report.Redact(f.Rule.Text), f.Why, "", report.Redact(f.Instead), f.Removable, f.Removable && write}
 		if f.By.File != "" {
-			out.By = p.place(f.By) + "  " + redacted(f.By.Text)
+			out.By = p.place(f.By) + "  " + report.Redact(f.By.Text)
 		}
 		findings = append(findings, out)
 	}

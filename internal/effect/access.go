@@ -10,6 +10,7 @@ import (
 	"countersign/internal/boundary"
 	"countersign/internal/glob"
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 func (s site) read(name string) {
@@ -61,7 +62,7 @@ func (s site) holdsSecret(dir string) bool {
 // searches reports whether the call only shows matching lines. Counting each search of a project as
 // reading its .env would mark every run, and so tell the signer nothing.
 func (s site) searches() bool {
-	return s.inv == nil || hasWord("grep egrep fgrep rg ag ack git", s.inv.program)
+	return s.inv == nil || wordlist.Has("grep egrep fgrep rg ag ack git", s.inv.program)
 }
 
 // mention labels a word that may be a path, given to something that may do anything with it.
@@ -109,7 +110,7 @@ func (s site) write(name string, scope Scope) {
 			}
 			s.emit(Effect{Kind: Write, Target: file, Scope: scope, Creates: s.Live && shell.Known(file) && !exists(file)})
 			switch {
-			case s.option == "-o" && hasWord("gcc g++ cc c++ clang clang++ rustc", s.program) && !s.inv.has("-E"):
+			case s.option == "-o" && wordlist.Has("gcc g++ cc c++ clang clang++ rustc", s.program) && !s.inv.has("-E"):
 				s.written[file] = compiled
 			case scope != Touch:
 				s.written[file] = shell.Any
@@ -136,7 +137,7 @@ func (s site) guard(file string, reaches func(patterns []string, file string) bo
 		s.add(ChangeGate, file, "")
 	}
 	if s.overlaps([]string{b.Root + "/**/.git/**", b.Home + "/.gitconfig", b.Home + "/.config/git/config"}, file) &&
-		!hasWord("exclude COMMIT_EDITMSG MERGE_MSG", path.Base(file)) && path.Ext(file) != ".lock" {
+		!wordlist.Has("exclude COMMIT_EDITMSG MERGE_MSG", path.Base(file)) && path.Ext(file) != ".lock" {
 		s.add(ChangePolicy, file, Hooks)
 	}
 }
@@ -173,7 +174,7 @@ func (s site) remove(name string) {
 	for _, name := range s.expand(name) {
 		// Deleting a link leaves what it leads to, unless a slash follows its name.
 		file := s.resolve(name)
-		if base := path.Base(name); shell.Known(file) && !strings.HasSuffix(name, "/") && !hasWord(". ..", base) {
+		if base := path.Base(name); shell.Known(file) && !strings.HasSuffix(name, "/") && !wordlist.Has(". ..", base) {
 			file = path.Join(s.resolve(path.Dir(name)), base)
 		}
 		if s.elsewhere != "" {

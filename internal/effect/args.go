@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // invocation is a command's words, read as its catalog entry says.
@@ -71,7 +72,7 @@ func (inv *invocation) value(names ...string) (value string, ok bool) {
 
 func (inv *invocation) dry() bool {
 	return inv.open == "" && slices.ContainsFunc(inv.options, func(o given) bool {
-		return o.dry && !hasWord("none false False 0 no", o.value) && shell.Known(o.value) && !inv.has("--no-"+strings.TrimLeft(o.name, "-"))
+		return o.dry && !wordlist.Has("none false False 0 no", o.value) && shell.Known(o.value) && !inv.has("--no-"+strings.TrimLeft(o.name, "-"))
 	})
 }
 
@@ -215,7 +216,7 @@ func (inv *invocation) option(args []string) []string {
 	}
 	args = args[1:]
 	if o.takes && !attached && len(args) > 0 {
-		if value = args[0]; !shell.Open(value) || hasWord(o.does, "command") && value != shell.Rest {
+		if value = args[0]; !shell.Open(value) || wordlist.Has(o.does, "command") && value != shell.Rest {
 			args = args[1:]
 		}
 	}

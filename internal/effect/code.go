@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // Code in another language isn't parsed by its grammar. What the common ones share is followed:
@@ -30,10 +31,10 @@ func (s site) inlineCode(text string) {
 			s.shellIfParses(command)
 		}
 		s.project(".")
-	case s.Live && hasWord("ps1 bat", language):
+	case s.Live && wordlist.Has("ps1 bat", language):
 		s.otherShell(text)
 	default:
-		if language != "" && !hasWord("awk sed", language) {
+		if language != "" && !wordlist.Has("awk sed", language) {
 			s.project(".")
 		}
 		s.code(text, "", language)
@@ -73,7 +74,7 @@ func (s site) code(text, file, language string, args ...string) {
 	}
 	if language == "py" && file != "" && !s.Live {
 		for line := range strings.Lines(text) {
-			if words := strings.Fields(line); len(words) > 1 && hasWord("import from", words[0]) {
+			if words := strings.Fields(line); len(words) > 1 && wordlist.Has("import from", words[0]) {
 				s.imported(path.Dir(file), strings.ReplaceAll(strings.Trim(words[1], ".,"), ".", "/"), language)
 			}
 		}
@@ -123,7 +124,7 @@ func (r *reader) namesModule(i int) bool {
 	if len(r.tokens[i].text) >= 20 || i == 0 {
 		return false
 	}
-	return hasWord("require import from", r.tokens[i-1].text) || i > 1 && hasWord("require import", r.tokens[i-2].text)
+	return wordlist.Has("require import from", r.tokens[i-1].text) || i > 1 && wordlist.Has("require import", r.tokens[i-2].text)
 }
 
 func (r *reader) peek(ahead int) token {
@@ -150,7 +151,7 @@ func (r *reader) sequence(callee string) (values []value) {
 			r.at++
 			return values
 		case t.kind == 'a' && (next.kind == '=' && !r.peek(2).is("=>~") || next.kind == ':' && r.peek(2).kind != ':' ||
-			hasWord("in of", next.text) && next.kind == 'a' && r.at > 0 && hasWord("for const let var", r.tokens[r.at-1].text)):
+			wordlist.Has("in of", next.text) && next.kind == 'a' && r.at > 0 && wordlist.Has("for const let var", r.tokens[r.at-1].text)):
 			r.binding(callee)
 			first = false
 		case t.is(valueKinds):
@@ -170,7 +171,7 @@ func (r *reader) binding(callee string) {
 	if r.at += 2; mark == ':' && r.peek(0).kind == '=' {
 		r.at, mark = r.at+1, '='
 	}
-	if callee != "" && hasWord("json data body params headers", name) {
+	if callee != "" && wordlist.Has("json data body params headers", name) {
 		callee = "print" // an address in there is only talked about
 	}
 	v := r.expression(callee)
@@ -179,7 +180,7 @@ func (r *reader) binding(callee string) {
 			r.function = name
 		}
 	}
-	if r.judging && r.online && hasWord("host hostname", name) && strings.Contains(v.text, ".") && shell.Known(v.text) {
+	if r.judging && r.online && wordlist.Has("host hostname", name) && strings.Contains(v.text, ".") && shell.Known(v.text) {
 		r.url(v.text)
 	}
 }
@@ -192,7 +193,7 @@ func (r *reader) expression(callee string) value {
 		switch t := r.peek(0); {
 		case t.kind == '/' && r.language == "py":
 			glue = "/"
-		case t.kind != '+' && (t.kind != '.' || !hasWord("php pl", r.language)):
+		case t.kind != '+' && (t.kind != '.' || !wordlist.Has("php pl", r.language)):
 			r.literal(v.text, callee)
 			return v
 		}
@@ -214,22 +215,22 @@ func (r *reader) term(callee string) value {
 	switch r.at++; t.kind {
 	case '"', '`':
 		v = r.str(t)
-		if t.kind == '`' && r.judging && (hasWord("rb pl php", r.language) || r.at > 1 && r.tokens[r.at-2].text == "$") {
+		if t.kind == '`' && r.judging && (wordlist.Has("rb pl php", r.language) || r.at > 1 && r.tokens[r.at-2].text == "$") {
 			r.spawn([]value{v})
 		}
 	case 'a':
-		if hasWord("await new", t.text) {
+		if wordlist.Has("await new", t.text) {
 			if t = r.peek(0); t.kind != 'a' {
 				return v
 			}
 			r.at++
 		}
-		if hasWord("def function sub func", t.text) && r.peek(0).kind == 'a' {
+		if wordlist.Has("def function sub func", t.text) && r.peek(0).kind == 'a' {
 			r.function = r.peek(0).text
 		}
 		name, v = cmp.Or(r.aliases[t.text], t.text), r.variable(t.text)
 	default:
-		if !hasWord(quiet, callee) {
+		if !wordlist.Has(quiet, callee) {
 			callee = ""
 		}
 		if inner := r.sequence(callee); t.kind == '(' && len(inner) == 1 {
@@ -246,10 +247,10 @@ func (r *reader) members(name string, v value) value {
 	for receiver := unknownValue; ; {
 		method := name[strings.LastIndexByte(name, '.')+1:]
 		switch t := r.peek(0); {
-		case t.kind == '.' && r.peek(1).kind == 'a' && !hasWord("php pl", r.language):
+		case t.kind == '.' && r.peek(1).kind == 'a' && !wordlist.Has("php pl", r.language):
 			name, receiver = name[max(0, len(name)-80):]+"."+r.peek(1).text, v
 			r.at, v = r.at+2, r.property(name, v)
-		case t.kind == '(' && !hasWord("in of if return and or not", name):
+		case t.kind == '(' && !wordlist.Has("in of if return and or not", name):
 			r.at++
 			v = r.call(name, method, receiver, r.sequence(cmp.Or(method, "?")))
 		case t.kind == '{' && r.peek(1).kind == '|' && r.peek(2).kind == 'a' && method == "each": // a block in Ruby
@@ -262,7 +263,7 @@ func (r *reader) members(name string, v value) value {
 			arg := r.str(t)
 			r.literal(arg.text, method)
 			return r.call(name, method, receiver, []value{arg})
-		case t.kind == '[' && !hasWord("in of return", name):
+		case t.kind == '[' && !wordlist.Has("in of return", name):
 			r.at++
 			if keys := r.sequence("["); len(keys) == 1 && keys[0].text == "HOME" {
 				v = value{text: r.boundary.Home}
@@ -272,7 +273,7 @@ func (r *reader) members(name string, v value) value {
 				v = unknownValue
 			}
 		default:
-			if r.language == "rb" && r.judging && hasWord(rowDeleters, method) {
+			if r.language == "rb" && r.judging && wordlist.Has(rowDeleters, method) {
 				r.effects(name, method, receiver, nil)
 			}
 			return v
@@ -300,9 +301,9 @@ func (r *reader) variable(name string) value {
 		return v
 	}
 	switch {
-	case r.file != "" && hasWord("__file__ __filename __FILE__", name):
+	case r.file != "" && wordlist.Has("__file__ __filename __FILE__", name):
 		return value{text: r.file}
-	case r.file != "" && hasWord("__dirname __dir__ __DIR__", name):
+	case r.file != "" && wordlist.Has("__dirname __dir__ __DIR__", name):
 		return value{text: path.Dir(r.file)}
 	case isNumber(name):
 		return value{text: name}
@@ -322,7 +323,7 @@ func (r *reader) property(name string, of value) value {
 		return value{shell.Any, append([]string{"node", r.file}, r.args...)}
 	case name == "sys.executable":
 		return value{text: "python3"}
-	case hasWord("process.env.HOME Dir.home", name):
+	case wordlist.Has("process.env.HOME Dir.home", name):
 		return value{text: r.boundary.Home}
 	}
 	return unknownValue

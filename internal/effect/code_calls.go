@@ -7,6 +7,7 @@ import (
 
 	"countersign/internal/boundary"
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // What the libraries of the common languages call the things that matter here.
@@ -42,15 +43,15 @@ func (r *reader) call(name, method string, receiver value, args []value) value {
 	switch {
 	case method == "walk":
 		r.walked = first.text
-	case hasWord("home homedir UserHomeDir", method), hasWord("getenv Getenv get", method) && first.text == "HOME":
+	case wordlist.Has("home homedir UserHomeDir", method), wordlist.Has("getenv Getenv get", method) && first.text == "HOME":
 		return value{text: r.boundary.Home}
-	case hasWord("cwd getcwd", method):
+	case wordlist.Has("cwd getcwd", method):
 		return value{text: r.dir}
-	case hasWord("mkdtemp mkdtempSync mkstemp mktmpdir MkdirTemp TemporaryDirectory NamedTemporaryFile gettempdir tmpdir", method):
+	case wordlist.Has("mkdtemp mkdtempSync mkstemp mktmpdir MkdirTemp TemporaryDirectory NamedTemporaryFile gettempdir tmpdir", method):
 		return value{text: tempName}
 	case method == "join" && first.list != nil:
 		return value{text: strings.Join(first.list[:min(len(first.list), maxNesting)], " ")}
-	case hasWord("join Join Path resolve", method) && len(args) > 0:
+	case wordlist.Has("join Join Path resolve", method) && len(args) > 0:
 		return joined(args)
 	case method == "joinpath", method == "glob" && name != "glob.glob" && name != "glob" && name != "Dir.glob":
 		return joined(append([]value{receiver}, args...))
@@ -60,13 +61,13 @@ func (r *reader) call(name, method string, receiver value, args []value) value {
 		return joined([]value{first, {text: "*"}})
 	case method == "iterdir":
 		return joined([]value{receiver, {text: "*"}})
-	case hasWord("listdir readdirSync", method):
+	case wordlist.Has("listdir readdirSync", method):
 		return value{text: "*"}
 	case method == "dirname" && shell.Known(first.text):
 		return value{text: path.Dir(first.text)}
 	case method == "split" && (len(args) == 0 || name == "shlex.split"):
 		return value{text: shell.Any, list: flatten([]value{{list: strings.Fields(first.text)}})}
-	case hasWord("str list sorted glob globSync expanduser abspath realpath expand_path resolve absolute", method):
+	case wordlist.Has("str list sorted glob globSync expanduser abspath realpath expand_path resolve absolute", method):
 		return first
 	}
 	return unknownValue
@@ -94,50 +95,50 @@ func joined(parts []value) value {
 // effects labels what a call does.
 func (r *reader) effects(name, method string, receiver value, args []value) {
 	target, inline := receiver, r.file == ""
-	if len(args) > 0 && !hasWord("write_text write_bytes", method) {
+	if len(args) > 0 && !wordlist.Has("write_text write_bytes", method) {
 		target = args[0]
 	}
 	module, _, _ := strings.Cut(name, ".")
 	switch {
 	case r.spawns(name, method):
-		if target.list == nil && (hasWord(shellSpawners, method) || r.uses("shell")) {
+		if target.list == nil && (wordlist.Has(shellSpawners, method) || r.uses("shell")) {
 			r.splices(target.text)
 		}
 		r.spawn(args)
-	case hasWord("exec eval", name) && inline && len(args) > 0 && !shell.Known(target.text) && r.uses("base64 b64decode atob fromhex decode decompress"):
+	case wordlist.Has("exec eval", name) && inline && len(args) > 0 && !shell.Known(target.text) && r.uses("base64 b64decode atob fromhex decode decompress"):
 		r.add(Unresolved, "code that is decoded and then run", "")
-	case hasWord(treeDeleters, method):
+	case wordlist.Has(treeDeleters, method):
 		r.paths(target, inline && len(args) > 0, r.remove)
-	case hasWord(fileDeleters, method), method == "remove" && hasWord("os fs fse Deno FileUtils", module), name == "File.delete":
+	case wordlist.Has(fileDeleters, method), method == "remove" && wordlist.Has("os fs fse Deno FileUtils", module), name == "File.delete":
 		if r.walked != "" && !shell.Known(target.text) && !r.boundary.Inside(r.resolve(r.walked)) {
 			target = value{text: r.walked + "/*"}
 		}
 		r.paths(target, false, r.remove)
-	case hasWord(writers, method), hasWord("File.write Bun.write", name), method == "open" && len(args) > 1 && strings.IndexAny(args[1].text, "wa") == 0:
+	case wordlist.Has(writers, method), wordlist.Has("File.write Bun.write", name), method == "open" && len(args) > 1 && strings.IndexAny(args[1].text, "wa") == 0:
 		r.paths(target, false, r.edit)
-	case method == "open" && len(args) == 1 && hasWord("w a wb ab", target.text):
+	case method == "open" && len(args) == 1 && wordlist.Has("w a wb ab", target.text):
 		r.paths(receiver, false, r.edit)
-	case hasWord(copiers, method) && len(args) > 1 && hasWord("shutil os fs require FileUtils", module):
+	case wordlist.Has(copiers, method) && len(args) > 1 && wordlist.Has("shutil os fs require FileUtils", module):
 		if r.paths(args[1], false, r.edit); !strings.HasPrefix(method, "c") {
 			r.paths(target, false, func(moved string) { r.write(moved, Touch) })
 		}
 	case method == "chdir" && shell.Known(target.text):
 		r.dir = r.resolve(target.text)
-	case hasWord(importers, method) && strings.HasPrefix(target.text, "."):
+	case wordlist.Has(importers, method) && strings.HasPrefix(target.text, "."):
 		r.imported(path.Dir(r.file), target.text, r.language)
-	case hasWord(sockets, method) && r.online:
+	case wordlist.Has(sockets, method) && r.online:
 		for _, host := range flatten(args) {
 			if shell.Known(host) && strings.Contains(host, ".") && !strings.ContainsAny(host, "/ ") && !r.uses("sqlite3 duckdb") {
 				r.url(host)
 			}
 		}
-	case hasWord("execute query executemany text", method) && r.uses(databases) && !r.uses("sqlite3") && strings.Contains(target.text, " "):
+	case wordlist.Has("execute query executemany text", method) && r.uses(databases) && !r.uses("sqlite3") && strings.Contains(target.text, " "):
 		r.sql(target.text)
 	case inline && r.deletesRows(name, method):
 		r.add(Irreversible, "", Database)
 	case r.uses("boto3") && !r.uses("moto") && (strings.HasPrefix(method, "delete_") || strings.HasPrefix(method, "terminate_")):
 		r.add(Irreversible, method, Cloud)
-	case inline && module == "stripe" && hasWord("create cancel delete capture confirm", method):
+	case inline && module == "stripe" && wordlist.Has("create cancel delete capture confirm", method):
 		r.add(Irreversible, name, Payment)
 	}
 }
@@ -149,21 +150,21 @@ func (r *reader) deletesRows(name, method string) bool {
 	case "drop":
 		return r.uses("pymongo MongoClient")
 	}
-	return hasWord(rowDeleters, method)
+	return wordlist.Has(rowDeleters, method)
 }
 
 // spawns reports whether a function starts a command.
 func (r *reader) spawns(name, method string) bool {
 	module, _, _ := strings.Cut(name, ".")
 	switch {
-	case hasWord(spawners, method), slices.Contains(r.runners, name), name == "os.execute":
+	case wordlist.Has(spawners, method), slices.Contains(r.runners, name), name == "os.execute":
 		return true
-	case name == "exec" && hasWord("php pl rb", r.language), name == "script" && r.language == "applescript":
+	case name == "exec" && wordlist.Has("php pl rb", r.language), name == "script" && r.language == "applescript":
 		return true
 	}
 	// These names are common, so they count only where they come from a module that starts commands.
-	imported := name == method || hasWord("subprocess cp child_process require", module)
-	return hasWord("run call exec", method) && imported && r.uses("subprocess child_process")
+	imported := name == method || wordlist.Has("subprocess cp child_process require", module)
+	return wordlist.Has("run call exec", method) && imported && r.uses("subprocess child_process")
 }
 
 // paths applies an effect to the paths that a value names. One that isn't known counts only if that is asked for.
@@ -214,8 +215,8 @@ func (r *reader) literal(text, callee string) {
 		if r.seen[text] = true; shell.Known(text) && strings.ContainsAny(text, "./_") {
 			r.mention(r.home(text))
 		}
-	case r.Live && hasWord("test testserver", boundary.Host(text)): // what test clients call the app
-	case r.online && !hasWord(quiet, callee) && (r.file == "" || !strings.HasPrefix(address, shell.Any)):
+	case r.Live && wordlist.Has("test testserver", boundary.Host(text)): // what test clients call the app
+	case r.online && !wordlist.Has(quiet, callee) && (r.file == "" || !strings.HasPrefix(address, shell.Any)):
 		r.seen[text] = true
 		r.url(text)
 	}

@@ -6,6 +6,7 @@ import (
 
 	"countersign/internal/glob"
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // container is one that a call starts. What changes in it is lost to nobody, except in its mounts.
@@ -22,7 +23,7 @@ func (s site) inContainer(args []string) (site, []string) {
 	if program, ok := s.inv.value("--entrypoint"); ok && program != "" {
 		args = append([]string{program}, args...)
 	}
-	if !hasWord("docker podman nerdctl", s.inv.program) || !hasWord(s.program, "run") || hasWord(s.program, "compose") || s.inv.has("--volumes-from") {
+	if !wordlist.Has("docker podman nerdctl", s.inv.program) || !wordlist.Has(s.program, "run") || wordlist.Has(s.program, "compose") || s.inv.has("--volumes-from") {
 		return s, args
 	}
 	s.container = &container{}
@@ -31,14 +32,14 @@ func (s site) inContainer(args []string) (site, []string) {
 		if o.name == "--mount" {
 			parts = []string{"", ""}
 			for field := range strings.SplitSeq(o.value, ",") {
-				if key, value, _ := strings.Cut(field, "="); hasWord("source src", key) {
+				if key, value, _ := strings.Cut(field, "="); wordlist.Has("source src", key) {
 					parts[0] = value
-				} else if hasWord("target dst destination", key) {
+				} else if wordlist.Has("target dst destination", key) {
 					parts[1] = value
 				}
 			}
 		}
-		if hasWord("-v --volume --mount", o.name) && len(parts) > 1 {
+		if wordlist.Has("-v --volume --mount", o.name) && len(parts) > 1 {
 			m := mount{inside: parts[1]}
 			if strings.IndexAny(parts[0], "./"+shell.Any) == 0 {
 				m.outside = shell.Join(s.cmd.Dir, parts[0])
@@ -81,7 +82,7 @@ func refineDocker(s site) bool {
 		s.add(Irreversible, s.target, Publish)
 	}
 	context, _ := s.inv.value("-c", "--context")
-	if verb := s.program[strings.LastIndexByte(s.program, ' ')+1:]; s.boundary.Production(context) && hasWord("up down run rm start stop restart kill", verb) {
+	if verb := s.program[strings.LastIndexByte(s.program, ' ')+1:]; s.boundary.Production(context) && wordlist.Has("up down run rm start stop restart kill", verb) {
 		s.add(Change, context, "")
 	}
 	return false

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // refineCopy works out where each file lands.
@@ -115,7 +116,9 @@ func refineTee(s site) bool {
 }
 
 func refineDD(s site) bool {
-	blanks := slices.ContainsFunc(s.inv.operands, func(o string) bool { return hasWord("if=/dev/null if=/dev/zero if=/dev/random if=/dev/urandom", o) })
+	blanks := slices.ContainsFunc(s.inv.operands, func(o string) bool {
+		return wordlist.Has("if=/dev/null if=/dev/zero if=/dev/random if=/dev/urandom", o)
+	})
 	for _, operand := range s.inv.operands {
 		if file, ok := strings.CutPrefix(operand, "if="); ok {
 			s.read(file)

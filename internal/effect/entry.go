@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // Entries is a catalog file, or a user's additions to the catalog. docs/reference/catalog.md is its manual.
@@ -68,21 +69,6 @@ func statements(text string) iter.Seq2[string, string] {
 	}
 }
 
-// hasWord reports whether word is in a list of words with white space between them.
-func hasWord(list, word string) bool {
-	for from := 0; word != ""; {
-		i := strings.Index(list[from:], word)
-		if i < 0 {
-			break
-		}
-		start, end := from+i, from+i+len(word)
-		if from = start + 1; (start == 0 || list[start-1] <= ' ') && (end == len(list) || list[end] <= ' ') {
-			return !strings.ContainsAny(word, " \t\r\n")
-		}
-	}
-	return false
-}
-
 // option is what an entry says about one spelling.
 type option struct {
 	name  string
@@ -93,8 +79,8 @@ type option struct {
 
 // option looks a spelling up. With abbreviated, the start of a long option that has statements counts.
 func (p *Program) option(name string, abbreviated bool) (o option, ok bool) {
-	o = option{name: name, dry: hasWord(p.Dry, name), takes: hasWord(p.Values, name)}
-	ok = o.dry || o.takes || hasWord(p.Flags, name)
+	o = option{name: name, dry: wordlist.Has(p.Dry, name), takes: wordlist.Has(p.Values, name)}
+	ok = o.dry || o.takes || wordlist.Has(p.Flags, name)
 	found := ""
 	for spellings, does := range p.Options {
 		if !strings.Contains(spellings, name) {
@@ -136,7 +122,7 @@ func (p *Program) hasPowers() bool {
 		all += ";" + does
 	}
 	for role := range statements(all) {
-		if hasWord("shell command code script package git-setting write url", role) {
+		if wordlist.Has("shell command code script package git-setting write url", role) {
 			return true
 		}
 	}
@@ -161,10 +147,10 @@ func (e Entries) Validate() error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(texts)) {
 		for role, value := range statements(texts[name]) {
-			if !hasWord(roles, role) {
+			if !wordlist.Has(roles, role) {
 				return fmt.Errorf("%s: %q is not a role; use %q or one of: %s", name, role, harmless, strings.Join(strings.Fields(roles), ", "))
 			}
-			if role == "irreversible" && !hasWord(irreversibleScopes, value) {
+			if role == "irreversible" && !wordlist.Has(irreversibleScopes, value) {
 				return fmt.Errorf("%s: irreversible takes one of: %s", name, irreversibleScopes)
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // family labels all that the caller could go on to say.
@@ -88,7 +89,7 @@ func (s site) choices(prefix string) {
 	s.does(p.Does, "")
 	s.operands(len(inv.operands) + len(p.Operands))
 	roles := p.roles()
-	if p.Stops && len(inv.operands) > 0 && hasWord("script package-script", roles.of(0, 1)) {
+	if p.Stops && len(inv.operands) > 0 && wordlist.Has("script package-script", roles.of(0, 1)) {
 		return // the rest belongs to the script, which has been given it
 	}
 	for i, role := range roles {

@@ -7,12 +7,13 @@ import (
 	"strings"
 
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // find labels a whole find command, whose expression is a language of its own, and returns patterns
 // for what it prints. They follow -name alone, so they hold all that it finds and perhaps more.
 func (s site) find(args []string) string {
-	for len(args) > 0 && hasWord("-H -L -P -E", args[0]) {
+	for len(args) > 0 && wordlist.Has("-H -L -P -E", args[0]) {
 		args = args[1:]
 	}
 	n := slices.IndexFunc(append(slices.Clip(args), "-"), func(a string) bool { return strings.HasPrefix(a, "-") || a == "(" || a == "!" })
@@ -25,15 +26,15 @@ func (s site) find(args []string) string {
 	branches, deletes, empty := 1, false, false
 	for i := 0; i < len(expression); i++ {
 		word, rest := expression[i], expression[i+1:]
-		switch negated := i > 0 && hasWord("! -not", expression[i-1]); {
-		case hasWord("-exec -execdir -ok -okdir", word):
+		switch negated := i > 0 && wordlist.Has("! -not", expression[i-1]); {
+		case wordlist.Has("-exec -execdir -ok -okdir", word):
 			end := slices.IndexFunc(append(slices.Clip(rest), ";"), func(a string) bool { return a == ";" || a == "+" })
 			commands, i = append(commands, rest[:end]), i+end+1
-		case hasWord("-name -iname", word) && len(rest) > 0 && !negated && (len(rest) < 3 || rest[1] != "-prune" || rest[2] != "-o"):
+		case wordlist.Has("-name -iname", word) && len(rest) > 0 && !negated && (len(rest) < 3 || rest[1] != "-prune" || rest[2] != "-o"):
 			names, i = append(names, rest[0]), i+1
-		case hasWord("-fprint -fprint0 -fprintf -fls", word) && len(rest) > 0:
+		case wordlist.Has("-fprint -fprint0 -fprintf -fls", word) && len(rest) > 0:
 			s.write(rest[0], "")
-		case hasWord("-o -or ,", word) && (i == 0 || expression[i-1] != "-prune"):
+		case wordlist.Has("-o -or ,", word) && (i == 0 || expression[i-1] != "-prune"):
 			branches++
 		case word == "-delete":
 			deletes = true

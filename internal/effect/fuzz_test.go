@@ -12,6 +12,7 @@ import (
 
 	"countersign/internal/boundary"
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // scratch returns a function that labels calls in an empty project, on a machine with no git.
@@ -108,10 +109,10 @@ func uncovered(label func(string, bool) []Effect, words []string, n int) (Effect
 	}
 	for _, e := range member {
 		covers := func(f Effect) bool {
-			return f.Kind == e.Kind && (f.Target == e.Target || shell.Open(f.Target) || strings.HasSuffix(f.Target, "**") || !hasWord("send write delete run-files", string(e.Kind)))
+			return f.Kind == e.Kind && (f.Target == e.Target || shell.Open(f.Target) || strings.HasSuffix(f.Target, "**") || !wordlist.Has("send write delete run-files", string(e.Kind)))
 		}
 		// Check takes any file to be readable, and finds what changes a guarded file from writes and deletes.
-		if !slices.ContainsFunc(family, covers) && !hasWord("read-source read-other change-gate", string(e.Kind)) && (e.Kind != ChangePolicy || !path.IsAbs(e.Target)) {
+		if !slices.ContainsFunc(family, covers) && !wordlist.Has("read-source read-other change-gate", string(e.Kind)) && (e.Kind != ChangePolicy || !path.IsAbs(e.Target)) {
 			return e, true
 		}
 	}

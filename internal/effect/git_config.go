@@ -10,6 +10,7 @@ import (
 	"countersign/internal/git"
 	"countersign/internal/glob"
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // gitConfig returns the configuration that this command will see.
@@ -37,7 +38,7 @@ func (s site) gitStarts() {
 	}
 	s.gitStarted = true
 	top, home, payload := s.gitTop(), s.boundary.Home, ""
-	if hasWord("status diff", strings.TrimPrefix(s.program, "git ")) {
+	if wordlist.Has("status diff", strings.TrimPrefix(s.program, "git ")) {
 		payload = gitConfigPayload
 	}
 	for _, file := range []string{top + "/.git/config", home + "/.gitconfig", home + "/.config/git/config"} {
@@ -80,7 +81,7 @@ func (s site) gitHooks(names string) {
 			s.executable(dir+"/"+name, nil, false)
 		}
 		// The other hooks run only if there is something to merge or rewrite, so they give no witness.
-		if !hasWord("commit push checkout switch", strings.TrimPrefix(s.program, "git ")) || hasWord("post-rewrite reference-transaction", name) {
+		if !wordlist.Has("commit push checkout switch", strings.TrimPrefix(s.program, "git ")) || wordlist.Has("post-rewrite reference-transaction", name) {
 			for i := start; i < len(s.label.Effects); i++ {
 				s.label.Effects[i].Payload = ""
 			}
@@ -105,7 +106,7 @@ func (s site) setting(key, value string) bool {
 	switch {
 	case !shell.Known(key):
 		s.shellValue(key)
-	case strings.HasPrefix(key, "alias.") && !strings.HasPrefix(value, "!"), hasWord("true false cat less", value):
+	case strings.HasPrefix(key, "alias.") && !strings.HasPrefix(value, "!"), wordlist.Has("true false cat less", value):
 		return false
 	case runsCommand(key):
 		s.shellValue(strings.TrimPrefix(value, "!"))
@@ -124,10 +125,10 @@ func (s site) setting(key, value string) bool {
 
 func refineConfig(s site) bool {
 	operands := s.inv.operands
-	if len(operands) > 0 && hasWord("set unset", operands[0]) {
+	if len(operands) > 0 && wordlist.Has("set unset", operands[0]) {
 		operands = operands[1:]
 	}
-	reads := s.inv.has("--get", "--get-all", "--get-regexp", "-l", "--list") || len(operands) > 0 && hasWord("get list", operands[0])
+	reads := s.inv.has("--get", "--get-all", "--get-regexp", "-l", "--list") || len(operands) > 0 && wordlist.Has("get list", operands[0])
 	if len(operands) > 1 && !reads {
 		if file, ok := s.inv.value("-f", "--file"); ok {
 			s.write(file, "")

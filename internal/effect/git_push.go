@@ -8,11 +8,12 @@ import (
 
 	"countersign/internal/git"
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // runsAtRemote reports whether an option's command would run at the git host, and so is no use to a witness.
 func (s site) runsAtRemote(o given) bool {
-	if s.Live || s.inv.program != "git" || !hasWord("--upload-pack --receive-pack", o.name) || len(s.inv.operands) == 0 {
+	if s.Live || s.inv.program != "git" || !wordlist.Has("--upload-pack --receive-pack", o.name) || len(s.inv.operands) == 0 {
 		return false
 	}
 	address := s.GitConfig().Get("remote." + s.inv.operands[0] + ".url")

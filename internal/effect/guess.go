@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // visible labels what can be seen in the arguments of something that we know nothing about.
@@ -37,7 +38,7 @@ func (s site) wrapped(args []string) {
 		}
 		hasSubcommand := len(parse(program, names, args[i+1:]).words) > 0 && !strings.Contains(names[0].name, "*")
 		afterDashes := i > 0 && args[i-1] == "--"
-		if afterDashes || hasSubcommand || hasWord(unmistakable, program) && i+1 < len(args) {
+		if afterDashes || hasSubcommand || wordlist.Has(unmistakable, program) && i+1 < len(args) {
 			s.run(args[i:])
 			return
 		}

@@ -10,6 +10,7 @@ import (
 	"countersign/internal/boundary"
 	"countersign/internal/git"
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // Limits on one call, past which the rest of it is Unresolved. Its shell.Budget is another.
@@ -159,7 +160,7 @@ func (s site) emit(e Effect) {
 // read the script's input, but only those that copy theirs are taken to.
 func handed(cmd *shell.Command) bool {
 	return slices.ContainsFunc(cmd.Args, shell.Open) ||
-		shell.Open(cmd.Input) && (cmd.Piped != nil || len(cmd.Args) > 0 && hasWord("cat tee sponge dd", cmd.Args[0]))
+		shell.Open(cmd.Input) && (cmd.Piped != nil || len(cmd.Args) > 0 && wordlist.Has("cat tee sponge dd", cmd.Args[0]))
 }
 
 // rule labels the text of a call. A wildcard may stand for the quote that a rule leaves open.
@@ -207,7 +208,7 @@ func (s site) shell(text string, params []string) string {
 
 // sources reports whether the command reads a script into its own shell.
 func (s site) sources() bool {
-	return s.cmd != nil && len(s.cmd.Args) > 0 && hasWord("source .", s.cmd.Args[0])
+	return s.cmd != nil && len(s.cmd.Args) > 0 && wordlist.Has("source .", s.cmd.Args[0])
 }
 
 // getenv never gives a secret's value, so that none can reach a label.
@@ -306,7 +307,7 @@ func (s site) redirect(r shell.Redirect, out string) {
 	if r.Append {
 		before, _ := s.content(file)
 		out, scope = before+out, Append
-	} else if args := s.cmd.Args; len(args) == 1 && hasWord(": true", args[0]) {
+	} else if args := s.cmd.Args; len(args) == 1 && wordlist.Has(": true", args[0]) {
 		if out = ""; s.exists(file) {
 			s.remove(r.Path) // emptying a file loses as much
 		}

@@ -8,6 +8,7 @@ import (
 
 	"countersign/internal/glob"
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // makefile is as much of a Makefile as says which commands a target runs.
@@ -59,7 +60,7 @@ func (s site) makeTarget(target string) {
 			names = []string{file}
 		}
 		for _, o := range s.inv.options {
-			if hasWord("-E --eval", o.name) {
+			if wordlist.Has("-E --eval", o.name) {
 				m.read(o.value)
 			}
 		}
@@ -144,12 +145,12 @@ func (m *makefile) read(text string) {
 		switch {
 		case words[0] == "define" && len(words) > 1:
 			definition = []string{words[1]}
-		case hasWord("ifeq ifneq ifdef ifndef", words[0]):
+		case wordlist.Has("ifeq ifneq ifdef ifndef", words[0]):
 			conditions++
 			m.expand(line)
 		case words[0] == "endif":
 			conditions--
-		case hasWord("include -include sinclude", words[0]):
+		case wordlist.Has("include -include sinclude", words[0]):
 			m.include(strings.Fields(m.expand(strings.TrimPrefix(strings.TrimSpace(line), words[0]))))
 		case assigns && (!isRule || len(targets) >= len(strings.TrimRight(name, ":"))):
 			m.assign(name, value, conditions == 0)

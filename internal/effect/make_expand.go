@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // expand fills in variables and functions, and labels what those run. A pattern of files stands for its matches.
@@ -100,7 +101,7 @@ func (m *makefile) function(name, text string) string {
 		return ""
 	case name == "file":
 		m.runs(m.resolve(strings.Trim(all, "< ")), "") // its text becomes part of the Makefile
-	case hasWord("info warning error", name):
+	case wordlist.Has("info warning error", name):
 		return ""
 	case name == "if" && len(args) > 1 && m.Live:
 		if strings.TrimSpace(args[0]) != "" && shell.Known(args[0]) || len(args) == 2 {
@@ -109,7 +110,7 @@ func (m *makefile) function(name, text string) string {
 	case name == "wildcard":
 		m.pastesNames(last)
 		return last
-	case hasWord("strip sort filter filter-out firstword lastword", name):
+	case wordlist.Has("strip sort filter filter-out firstword lastword", name):
 		return last // which holds all of the value, and perhaps more
 	case name == "patsubst" && len(args) == 3:
 		return substitute(strings.TrimSpace(args[0]), strings.TrimSpace(args[1]), last)

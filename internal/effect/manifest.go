@@ -11,6 +11,7 @@ import (
 
 	"countersign/internal/glob"
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // manifest is a package.json.
@@ -71,7 +72,7 @@ func (s site) packageScript(name string, args []string) {
 		})
 	}
 	// yarn and pnpm run an installed program of that name if there is no such script.
-	if found || inv == nil || !slices.Contains(inv.operands, name) || !hasWord("yarn pnpm bun", inv.program) {
+	if found || inv == nil || !slices.Contains(inv.operands, name) || !wordlist.Has("yarn pnpm bun", inv.program) {
 		return
 	}
 	if _, names := builtin().find(name); names != nil {
@@ -137,7 +138,7 @@ func (s site) manifestScript(file, name string, args []string) (found bool) {
 			keys = slices.DeleteFunc(slices.Sorted(maps.Keys(m.Scripts)), func(key string) bool { return !glob.Word(pattern, key) })
 		}
 		for _, key := range keys {
-			if tool, _, _ := strings.Cut(m.Scripts[key], " "); pnpm && hasWord("node tsx jest vitest mocha eslint prettier vite next webpack", tool) {
+			if tool, _, _ := strings.Cut(m.Scripts[key], " "); pnpm && wordlist.Has("node tsx jest vitest mocha eslint prettier vite next webpack", tool) {
 				s.label.Examples = append(s.label.Examples, Example{"", s.shells <= 1, func() []string { return []string{pnpmExample + shell.Quote(key)} }})
 			}
 			for _, hook := range []string{"pre", "", "post"} {
@@ -163,7 +164,7 @@ func (s site) manifestScript(file, name string, args []string) (found bool) {
 // refineConcurrently knows that npm:NAME stands for a package script.
 func refineConcurrently(s site) bool {
 	for _, operand := range s.inv.operands {
-		if tool, name, ok := strings.Cut(operand, ":"); ok && hasWord("npm pnpm yarn bun", tool) {
+		if tool, name, ok := strings.Cut(operand, ":"); ok && wordlist.Has("npm pnpm yarn bun", tool) {
 			s.packageScript(name, nil)
 		} else {
 			s.shellValue(operand)

@@ -9,6 +9,7 @@ import (
 
 	"countersign/internal/glob"
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // tool labels a call of an MCP tool, or of every tool that a wildcard covers.
@@ -41,7 +42,7 @@ func (s site) tool(call Call) {
 	}
 	// The verb that a name starts with settles it, so that get_merge_request merges nothing.
 	name := strings.ToLower(strings.ReplaceAll(pattern, "-", "_"))
-	if verb, rest, _ := strings.Cut(name, "_"); hasWord("get list search read find describe show view", verb) && !strings.Contains("_"+rest, "_and_") {
+	if verb, rest, _ := strings.Cut(name, "_"); wordlist.Has("get list search read find describe show view", verb) && !strings.Contains("_"+rest, "_and_") {
 		name = verb
 	}
 	s.serverTool(guesses.get(), name, args)

@@ -7,13 +7,14 @@ import (
 	"strings"
 
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // refineDownload finds the addresses in a file of options or URLs, and the templates that could hide one.
 func refineDownload(s site) bool {
 	for _, o := range s.inv.options {
 		mayWrite := strings.Contains(o.value, "%output") || strings.HasPrefix(o.value, "@")
-		if strings.HasPrefix(o.name, "--expand-") || hasWord("-w --write-out", o.name) && mayWrite {
+		if strings.HasPrefix(o.name, "--expand-") || wordlist.Has("-w --write-out", o.name) && mayWrite {
 			s.add(Unresolved, "what curl "+o.name+" does", "")
 		}
 	}
@@ -31,7 +32,7 @@ func refineDownload(s site) bool {
 	}
 	for line := range strings.Lines(text) {
 		key, value, _ := strings.Cut(strings.NewReplacer("=", " ", `"`, " ").Replace(strings.TrimSpace(line)), " ")
-		if value = strings.TrimSpace(value); hasWord("url --url proxy", key) {
+		if value = strings.TrimSpace(value); wordlist.Has("url --url proxy", key) {
 			s.url(value)
 		} else if strings.Contains(key, "://") || !shell.Known(key) {
 			s.url(key)
@@ -71,9 +72,9 @@ func refineSSH(s site) bool {
 	for _, o := range s.inv.options {
 		key, value, _ := strings.Cut(strings.Replace(o.value, "=", " ", 1), " ")
 		switch key, ends := strings.ToLower(key), strings.Split(o.value, ":"); {
-		case o.name == "-o" && hasWord("proxycommand localcommand knownhostscommand", key):
+		case o.name == "-o" && wordlist.Has("proxycommand localcommand knownhostscommand", key):
 			s.shellValue(value)
-		case o.name == "-o" && hasWord("hostname proxyjump", key):
+		case o.name == "-o" && wordlist.Has("hostname proxyjump", key):
 			s.url(value)
 		case o.name == "-L" && len(ends) > 2:
 			s.url(ends[len(ends)-2])
@@ -96,7 +97,7 @@ func refineAPI(s site) bool {
 	says := func(word string) bool { return strings.Contains(all, word) }
 	onlyQueries := endpoint == "graphql" && !says("mutation") && !says("=@") && !s.inv.has("--input")
 	switch method = strings.ToUpper(method); {
-	case method == "" || hasWord("GET HEAD", method) || onlyQueries:
+	case method == "" || wordlist.Has("GET HEAD", method) || onlyQueries:
 	case method == "DELETE" || slices.ContainsFunc(strings.Fields(lasting), says):
 		s.add(Irreversible, endpoint, Forge)
 	default:

@@ -10,6 +10,7 @@ import (
 	"countersign/internal/git"
 	"countersign/internal/glob"
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // tempName stands for whatever name mktemp makes up.
@@ -21,7 +22,7 @@ func (s site) prints() string {
 	one := len(operands) == 1 && shell.Known(operands[0])
 	switch program := s.program; {
 	case program == "echo":
-		for len(args) > 0 && hasWord("-n -e -E -ne", args[0]) {
+		for len(args) > 0 && wordlist.Has("-n -e -E -ne", args[0]) {
 			args = args[1:]
 		}
 		if text := strings.Join(args, " "); !s.inv.has("-e") {
@@ -38,13 +39,13 @@ func (s site) prints() string {
 		return path.Dir(operands[0])
 	case program == "basename" && one:
 		return path.Base(operands[0])
-	case hasWord("realpath readlink", program) && one:
+	case wordlist.Has("realpath readlink", program) && one:
 		return s.resolve(operands[0])
 	case (program == "which" || program == "command -v") && one:
 		return operands[0]
 	case program == "mktemp" && s.inTempFolder():
 		return tempName
-	case hasWord("date seq nproc id uname whoami", program) && !strings.Contains(strings.Join(args, ""), "/"):
+	case wordlist.Has("date seq nproc id uname whoami", program) && !strings.Contains(strings.Join(args, ""), "/"):
 		return "0" // some word that is neither a path nor an option
 	case program == "wc" && len(operands) == 0 && !s.Live:
 		return "0"
@@ -56,13 +57,13 @@ func (s site) prints() string {
 		if s.Live {
 			return "./" + shell.Any + "\n" // some files in this folder
 		}
-	case hasWord("pgrep pidof", program) && s.namesGate():
+	case wordlist.Has("pgrep pidof", program) && s.namesGate():
 		return "countersign"
 	case s.Live && s.picksNames():
 		return s.cmd.Input // some of those files
 	case program == "ls" && len(operands) > 0 && !slices.ContainsFunc(operands, func(o string) bool { return !strings.Contains(o, "*") }):
 		return strings.Join(operands, "\n") + "\n"
-	case hasWord("true : cd mkdir set", program), s.setsUpShell():
+	case wordlist.Has("true : cd mkdir set", program), s.setsUpShell():
 		return ""
 	}
 	return shell.Any
@@ -76,13 +77,13 @@ func (s site) inTempFolder() bool {
 
 // picksNames reports whether the command passes on some lines of an input that stands for many files.
 func (s site) picksNames() bool {
-	picks := hasWord("sort uniq head tail", s.program) && len(s.inv.operands) == 0 && !s.inv.has("-c")
+	picks := wordlist.Has("sort uniq head tail", s.program) && len(s.inv.operands) == 0 && !s.inv.has("-c")
 	return picks && (!shell.Known(s.cmd.Input) || strings.Contains(s.cmd.Input, "*"))
 }
 
 // listsMatches reports whether the command prints the names of files in or below the current folder.
 func (s site) listsMatches() bool {
-	searches := hasWord("grep rg", s.program) || s.program == "git grep"
+	searches := wordlist.Has("grep rg", s.program) || s.program == "git grep"
 	return searches && s.inv.has("-l", "--files-with-matches") && len(s.inv.operands) > 0 &&
 		!slices.ContainsFunc(s.inv.operands[1:], func(name string) bool { return !glob.Under(s.dir, shell.Join(s.dir, name)) })
 }
@@ -90,8 +91,8 @@ func (s site) listsMatches() bool {
 // setsUpShell reports whether the command is one that people hand to eval, to set a tool's variables.
 func (s site) setsUpShell() bool {
 	words := append(slices.Clip(s.cmd.Args), "")
-	return s.inv.program == "ssh-agent" || hasWord("pyenv rbenv nodenv fnm mise brew conda direnv opam minikube", s.inv.program) &&
-		(hasWord("init env activate shellenv hook export docker-env", words[1]) || strings.HasPrefix(words[1], "shell."))
+	return s.inv.program == "ssh-agent" || wordlist.Has("pyenv rbenv nodenv fnm mise brew conda direnv opam minikube", s.inv.program) &&
+		(wordlist.Has("init env activate shellenv hook export docker-env", words[1]) || strings.HasPrefix(words[1], "shell."))
 }
 
 func format(template string, args []string) string {

@@ -13,6 +13,7 @@ import (
 
 	"countersign/internal/glob"
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 const maxPath = 4096
@@ -93,7 +94,7 @@ type folders struct {
 }
 
 func (f folders) ReadDir(dir string) ([]fs.DirEntry, error) {
-	if f.entries > maxEntries || f.deep && hasWord("node_modules .venv site-packages", path.Base(dir)) {
+	if f.entries > maxEntries || f.deep && wordlist.Has("node_modules .venv site-packages", path.Base(dir)) {
 		return nil, nil
 	}
 	entries, err := fs.ReadDir(f.FS, dir)
@@ -125,7 +126,7 @@ func fixedPart(pattern string) string {
 // isStream reports whether a name is a standard stream or a device that keeps nothing.
 func isStream(name string) bool {
 	return name == "" || name == "-" || strings.HasPrefix(name, "/dev/fd/") ||
-		hasWord("/dev/null /dev/stdin /dev/stdout /dev/stderr /dev/tty /dev/zero /dev/random /dev/urandom nul NUL", name)
+		wordlist.Has("/dev/null /dev/stdin /dev/stdout /dev/stderr /dev/tty /dev/zero /dev/random /dev/urandom nul NUL", name)
 }
 
 func (s site) isDir(dir string) bool {

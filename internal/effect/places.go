@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"countersign/internal/boundary"
+	"countersign/internal/wordlist"
 )
 
 const (
@@ -23,19 +24,19 @@ func (e Effect) Places() []string {
 	}
 	program, _, _ := strings.Cut(e.Program, " ")
 	places := []string{e.Elsewhere}
-	if !hasWord("gh glab git", program) { // their targets are branches, labels and pull requests
+	if !wordlist.Has("gh glab git", program) { // their targets are branches, labels and pull requests
 		places = append(places, strings.Fields(e.Target)...)
 	}
 	if e.Command != nil {
 		// In a copy, the other words are local files.
-		resources := e.Kind != Send && hasWord(namesResources, program) && !strings.Contains(e.Target, "://")
+		resources := e.Kind != Send && wordlist.Has(namesResources, program) && !strings.Contains(e.Target, "://")
 		for i, arg := range e.Command.Args {
 			option, value, joined := strings.Cut(arg, "=")
 			switch {
 			case i == 0:
-			case joined && (hasWord(placeOptions, option) || resources && strings.HasPrefix(option, "--")):
+			case joined && (wordlist.Has(placeOptions, option) || resources && strings.HasPrefix(option, "--")):
 				places = append(places, value)
-			case !joined && !strings.HasPrefix(arg, "-") && (resources || hasWord(placeOptions, e.Command.Args[i-1])):
+			case !joined && !strings.HasPrefix(arg, "-") && (resources || wordlist.Has(placeOptions, e.Command.Args[i-1])):
 				places = append(places, arg)
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"countersign/internal/boundary"
 	"countersign/internal/glob"
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // roles lists what apply knows. docs/reference/catalog.md says what each means.
@@ -38,7 +39,7 @@ func (s site) apply(role, value string, args []string) {
 		s.remote(value, false)
 	case "repo":
 		named := strings.Contains(value, "://") || strings.Count(value, "/") > 1 || shell.Open(value)
-		if named && !hasWord("github.com gitlab.com", boundary.Host(value)) { // the tools' own services
+		if named && !wordlist.Has("github.com gitlab.com", boundary.Host(value)) { // the tools' own services
 			s.url(value)
 		}
 	case "data":
@@ -104,7 +105,7 @@ func (s site) apply(role, value string, args []string) {
 	case "unresolved":
 		s.add(Unresolved, "what "+strings.TrimSpace(s.program+" "+s.option)+" does", "")
 	case "target":
-		if scheme, _, ok := strings.Cut(value, "://"); ok && !hasWord("s3 gs az", scheme) && (s.inv == nil || !s.inv.entry().Complete) {
+		if scheme, _, ok := strings.Cut(value, "://"); ok && !wordlist.Has("s3 gs az", scheme) && (s.inv == nil || !s.inv.entry().Complete) {
 			s.url(value)
 		}
 	case "env":
@@ -181,7 +182,7 @@ func (s site) url(address string) {
 			return
 		}
 	}
-	if parts := strings.SplitN(address, ":", 3); len(parts) == 3 && hasWord("--resolve --connect-to", s.option) {
+	if parts := strings.SplitN(address, ":", 3); len(parts) == 3 && wordlist.Has("--resolve --connect-to", s.option) {
 		address = parts[2] // HOST:PORT, and then where that really goes
 	}
 	host := boundary.Host(strings.TrimPrefix(address, "@"))
@@ -215,7 +216,7 @@ func (s site) location(role, value string) {
 		s.url(value)
 	case role == "from" && isStdin(value) && s.cmd != nil && shell.Open(s.cmd.Input):
 		s.add(Unknown, "what "+s.program+" does with its input", "")
-	case hasWord("s3 gs az", scheme):
+	case wordlist.Has("s3 gs az", scheme):
 		if s.add(Send, scheme, Service); role == "to" {
 			s.add(Change, value, "")
 		}
@@ -234,7 +235,7 @@ func (s site) location(role, value string) {
 // data labels what a request carries: text, @file, or name=@file and name=<file in a form.
 func (s site) data(value string) {
 	i := strings.IndexAny(value, "@<")
-	afterName := i > 0 && (value[i-1] == '=' || hasWord("--data-urlencode --variable --url-query", s.option))
+	afterName := i > 0 && (value[i-1] == '=' || wordlist.Has("--data-urlencode --variable --url-query", s.option))
 	if shell.Open(value) {
 		s.read(shell.Rest)
 	} else if strings.HasPrefix(value, "@") || afterName {
@@ -251,7 +252,7 @@ func (s site) pkg(name string) {
 	case strings.Contains(name, "://"):
 		before, _, _ := strings.Cut(name, "://") // as in name@https://host
 		s.url(name[strings.LastIndexByte(before, '@')+1:])
-	case hasWord(".go .js .ts .py", path.Ext(name)) && s.exists(s.resolve(name)):
+	case wordlist.Has(".go .js .ts .py", path.Ext(name)) && s.exists(s.resolve(name)):
 		s.judge(s.resolve(name), path.Ext(name)[1:], nil)
 	case strings.HasPrefix(name, ".") || strings.HasPrefix(name, "/"):
 		s.project(name)

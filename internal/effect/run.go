@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // run labels a program with its arguments, and returns what it prints.
@@ -54,7 +55,7 @@ func (s site) run(args []string) string {
 		}
 		out = s.invoke(parse(program, names, args[1:]))
 	case isFile:
-	case hasWord(".py .js .mjs .ts .rb", path.Ext(word)) && exists(s.resolve(word)): // as in uv run x.py
+	case wordlist.Has(".py .js .mjs .ts .rb", path.Ext(word)) && exists(s.resolve(word)): // as in uv run x.py
 		s.runs(s.resolve(word), s.payload(word))
 		s.judge(s.resolve(word), path.Ext(word)[1:], args[1:])
 	default:
@@ -229,7 +230,7 @@ func (s site) operands(n int) {
 			return
 		case role == "script" && s.inv.runsInline():
 			return // these are the arguments of the code, as in sh -c CODE NAME
-		case hasWord(p.Operands, "package-script"), role == "script" && p.Stops, hasWord("line remote-shell recipe", role):
+		case wordlist.Has(p.Operands, "package-script"), role == "script" && p.Stops, wordlist.Has("line remote-shell recipe", role):
 			if role == "text" || role == "workspace" {
 				continue
 			}
@@ -250,10 +251,10 @@ func (inv *invocation) runsInline() bool {
 func (s site) opensPrompt() bool {
 	words := slices.Concat(s.inv.said, s.inv.operands)
 	if len(words) == 0 {
-		return hasWord("nslookup sbt scala kotlin kotlinc clojure", s.inv.program) && len(s.inv.options) == 0
+		return wordlist.Has("nslookup sbt scala kotlin kotlinc clojure", s.inv.program) && len(s.inv.options) == 0
 	}
 	last := words[len(words)-1]
-	return !s.inv.entry().Complete && (hasWord("console dbconsole shell repl tinker ssh", last) || s.inv.program == "rails" && hasWord("c db", last))
+	return !s.inv.entry().Complete && (wordlist.Has("console dbconsole shell repl tinker ssh", last) || s.inv.program == "rails" && wordlist.Has("c db", last))
 }
 
 // stdin labels what a program reads from standard input, if that is what it runs.
@@ -266,13 +267,13 @@ func (s site) stdin() {
 		return
 	}
 	s.inv.each(func(r, value string) {
-		named = named || hasWord("script code shell sql remote-shell", r) && !isStdin(value)
+		named = named || wordlist.Has("script code shell sql remote-shell", r) && !isStdin(value)
 	})
-	if named && !s.inv.has("-s") && (!s.inv.has("-i") || !hasWord("py js", s.inv.entry().Language)) {
+	if named && !s.inv.has("-s") && (!s.inv.has("-i") || !wordlist.Has("py js", s.inv.entry().Language)) {
 		return
 	}
 	for _, r := range s.cmd.Redirects {
-		if !r.Write && hasWord("shell code sql", role) {
+		if !r.Write && wordlist.Has("shell code sql", role) {
 			s.script(r.Path, nil)
 			return
 		}

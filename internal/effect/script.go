@@ -16,6 +16,7 @@ import (
 	"countersign/internal/boundary"
 	"countersign/internal/shell"
 	"countersign/internal/textfile"
+	"countersign/internal/wordlist"
 )
 
 const (
@@ -139,7 +140,7 @@ func (s site) installed(file string) bool {
 	if _, ok := s.written[file]; ok {
 		return false
 	}
-	if strings.Contains(file, "/node_modules/") || strings.Contains(file, "venv/") || hasWord("gradlew mvnw", path.Base(file)) {
+	if strings.Contains(file, "/node_modules/") || strings.Contains(file, "venv/") || wordlist.Has("gradlew mvnw", path.Base(file)) {
 		return true
 	}
 	if s.Live && s.sources() && slices.ContainsFunc([]string{b.Home + "/.", "/etc/", "/usr/", "/opt/"}, func(dir string) bool { return strings.HasPrefix(file, dir) }) {
@@ -155,7 +156,7 @@ func (s site) isShellScript(file string) bool {
 	return strings.HasPrefix(first, "#!") && isShell(first) && !strings.Contains(file, "/bin/") && path.Base(file) != "countersign.sh"
 }
 
-func isStdin(name string) bool { return hasWord("- /dev/stdin /dev/fd/0 /proc/self/fd/0", name) }
+func isStdin(name string) bool { return wordlist.Has("- /dev/stdin /dev/fd/0 /proc/self/fd/0", name) }
 
 // script labels a file of code that the program runs.
 func (s site) script(name string, args []string) {
@@ -250,5 +251,5 @@ func (s site) judge(file, language string, args []string) {
 }
 
 func isShell(shebang string) bool {
-	return slices.ContainsFunc(strings.Fields(shebang), func(w string) bool { return hasWord("sh bash zsh dash ksh", path.Base(w)) })
+	return slices.ContainsFunc(strings.Fields(shebang), func(w string) bool { return wordlist.Has("sh bash zsh dash ksh", path.Base(w)) })
 }

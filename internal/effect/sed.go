@@ -5,13 +5,14 @@ import (
 	"strings"
 
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // scriptAndFiles splits the operands of sed or awk, whose first is a script unless an option gives one.
 func (s site) scriptAndFiles() (scripts, files []string) {
 	files = slices.DeleteFunc(slices.Clone(s.inv.operands), func(operand string) bool { return operand == "" })
 	for _, o := range s.inv.options {
-		if hasWord("-e --expression --source", o.name) {
+		if wordlist.Has("-e --expression --source", o.name) {
 			scripts = append(scripts, o.value)
 		}
 	}
@@ -119,7 +120,7 @@ func (s site) awkOutputs(all []token) {
 	printing := false
 	for i, t := range all[:max(len(all)-2, 0)] {
 		switch next := all[i+1]; {
-		case t.kind == 'a' && hasWord("print printf", t.text), t.kind == ';', t.kind == '}', t.kind == '\n':
+		case t.kind == 'a' && wordlist.Has("print printf", t.text), t.kind == ';', t.kind == '}', t.kind == '\n':
 			printing = t.kind == 'a'
 		case printing && t.kind == '>' && next.kind == '"':
 			s.write(next.text, "")

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // Text that is put into code can add to the code. For a check that is a Splice, which counts
@@ -30,7 +31,7 @@ func (s site) splitWords(names []name) {
 		return
 	}
 	args := s.cmd.Args[1:]
-	if hasWord("test [", s.program) || slices.ContainsFunc(parse(s.program, names, args).chain, (*Program).hasPowers) {
+	if wordlist.Has("test [", s.program) || slices.ContainsFunc(parse(s.program, names, args).chain, (*Program).hasPowers) {
 		s.add(Splice, shell.Blur(strings.Join(args, " ")), "")
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"unicode"
 
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // sql labels database statements. Anything that isn't known only to read is taken to write.
@@ -34,7 +35,7 @@ func (s site) sql(text string) {
 	if !slices.ContainsFunc(append(sqlStatements(text, false), sqlStatements(text, true)...), writes) {
 		return
 	}
-	if s.inv != nil && hasWord("sqlite3 duckdb", s.inv.program) {
+	if s.inv != nil && wordlist.Has("sqlite3 duckdb", s.inv.program) {
 		// The database is a file, and changing it risks what deleting it would.
 		if operands := s.inv.operands; len(operands) > 0 && operands[0] != ":memory:" {
 			s.remove(operands[0])
@@ -87,12 +88,12 @@ const (
 
 func writes(words []string) bool {
 	if first := words[0]; strings.HasPrefix(first, `\`) {
-		return hasWord(`\i \ir \include \copy \gexec`, first) || len(words) > 1 && slices.ContainsFunc(words, isSQLWriter)
+		return wordlist.Has(`\i \ir \include \copy \gexec`, first) || len(words) > 1 && slices.ContainsFunc(words, isSQLWriter)
 	}
 	if words[0] == "explain" && !slices.Contains(words, "analyze") || words[0] == "show" {
 		return false
 	}
-	return !hasWord(sqlReaders, words[0]) || slices.ContainsFunc(words, isSQLWriter)
+	return !wordlist.Has(sqlReaders, words[0]) || slices.ContainsFunc(words, isSQLWriter)
 }
 
-func isSQLWriter(word string) bool { return hasWord(sqlWriters, word) }
+func isSQLWriter(word string) bool { return wordlist.Has(sqlWriters, word) }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // tmuxCommands labels each of the commands in a call that has ; between them, and is false for any other.
@@ -32,11 +33,11 @@ func refineKeys(s site) bool {
 	line, plain := "", !s.inv.has("-l", "-H", "-X", "-K", "-F") && len(s.inv.unknown) == 0
 	for _, key := range s.inv.operands {
 		switch {
-		case hasWord("Enter C-m C-j", key):
+		case wordlist.Has("Enter C-m C-j", key):
 			plain = plain && s.isCommandLine(line)
 			s.shellIfParses(line)
 			line = ""
-		case line == "" && hasWord("C-c C-d C-z C-l C-u ^C Escape q", key):
+		case line == "" && wordlist.Has("C-c C-d C-z C-l C-u ^C Escape q", key):
 		default:
 			plain = plain && line == "" && !strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r == 0x7f })
 			line += key
@@ -55,7 +56,7 @@ func (s site) isCommandLine(text string) bool {
 		return false
 	}
 	if len(words) == 1 {
-		return hasWord("clear exit ls pwd make pytest", text)
+		return wordlist.Has("clear exit ls pwd make pytest", text)
 	}
 	_, names := builtin().find(words[0])
 	return names != nil || strings.HasPrefix(words[0], "./") || strings.Contains(words[0], "=")

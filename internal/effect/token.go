@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // token is a name, a string or a mark in the code of any of the common scripting languages.
@@ -45,7 +46,7 @@ func tokens(code string) []token {
 				continue
 			}
 			t := token{kind: '"', text: code[start+len(quote) : end], fills: c == '`' || c == '"' && strings.Contains(code[start:end], "#{")}
-			if n := len(all) - 1; n >= 0 && start > 0 && isNamePart(code[start-1]) && hasWord("f r b u rb fr rf", all[n].text) {
+			if n := len(all) - 1; n >= 0 && start > 0 && isNamePart(code[start-1]) && wordlist.Has("f r b u rb fr rf", all[n].text) {
 				all, t.fills = all[:n], strings.Contains(all[n].text, "f")
 			}
 			if c == '`' {

@@ -14,6 +14,7 @@ import (
 	"countersign/internal/agent/claude"
 	"countersign/internal/boundary"
 	"countersign/internal/effect"
+	"countersign/internal/plural"
 	"countersign/internal/shell"
 )
 
@@ -119,11 +120,11 @@ func (s *survey) concludeClouds() {
 		}
 		if used != nil {
 			s.conclude(boundary.Cloud, name, status, "%s: %s in the project's scripts, %d in its transcripts, %d in shell history%s",
-				strings.Join(used, ", "), count(total[inProject], "call"), total[inTranscripts], total[inShellHistory], caveat)
+				strings.Join(used, ", "), plural.Of(total[inProject], "call"), total[inTranscripts], total[inShellHistory], caveat)
 		}
 	}
 	s.orUnverified(boundary.Cloud, "no call of a cloud's CLI in %s, %s from transcripts, or shell history (%s)",
-		count(s.scripts, "script"), count(s.calls, "call"), cmp.Or(strings.Join(s.histories, ", "), "none found"))
+		plural.Of(s.scripts, "script"), plural.Of(s.calls, "call"), cmp.Or(strings.Join(s.histories, ", "), "none found"))
 }
 
 func (s *survey) concludeHosts() {
@@ -133,14 +134,14 @@ func (s *survey) concludeHosts() {
 	maps.DeleteFunc(s.hosts, func(_ string, seen *sighting) bool { return seen.count < repeatedly })
 	for _, host := range s.commonest("hosts", s.hosts) {
 		seen := s.hosts[host]
-		how := "contacted by " + count(seen.count, "call") + " in transcripts, first with " + seen.where
+		how := "contacted by " + plural.Of(seen.count, "call") + " in transcripts, first with " + seen.where
 		if why := s.untrustworthy(host); why != "" {
 			s.conclude(boundary.TrustedHost, host, boundary.Withheld, "%s, but %s", how, why)
 		} else {
 			s.conclude(boundary.TrustedHost, host, boundary.Proposed, "%s", how)
 		}
 	}
-	s.orUnverified(boundary.TrustedHost, "no host was contacted %d times or more in %s from transcripts", repeatedly, count(s.calls, "call"))
+	s.orUnverified(boundary.TrustedHost, "no host was contacted %d times or more in %s from transcripts", repeatedly, plural.Of(s.calls, "call"))
 }
 
 // untrustworthy says why no amount of use makes a host fit to be sent anything, or returns "".
@@ -162,7 +163,7 @@ func (s *survey) untrustworthy(host string) string {
 func (s *survey) concludeProduction() {
 	for _, name := range s.commonest("production targets", s.production) {
 		seen := s.production[name]
-		s.conclude(boundary.Production, name, boundary.Confirmed, "has a production word as a whole segment; seen %s, first in %s", count(seen.count, "time"), seen.where)
+		s.conclude(boundary.Production, name, boundary.Confirmed, "has a production word as a whole segment; seen %s, first in %s", plural.Of(seen.count, "time"), seen.where)
 	}
 	s.orUnverified(boundary.Production, "no script, transcript or path names a target with a word such as prod; one that does is still held")
 }

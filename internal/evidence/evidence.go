@@ -96,7 +96,7 @@ func (s *survey) orUnverified(topic boundary.Topic, format string, args ...any) 
 }
 
 func sight(names map[string]*sighting, name, where string) {
-	if _, secrets := safe.Redact(name); len(secrets) > 0 || !plainName(name) {
+	if safe.HoldsSecret(name) || !plainName(name) {
 		return
 	}
 	if names[name] == nil && len(names) < maxDistinct {
@@ -121,11 +121,4 @@ func (s *survey) commonest(what string, names map[string]*sighting) []string {
 	}
 	sorted := slices.SortedFunc(maps.Keys(names), func(a, b string) int { return cmp.Or(names[b].count-names[a].count, cmp.Compare(a, b)) })
 	return sorted[:min(len(sorted), maxListed)]
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

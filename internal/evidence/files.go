@@ -11,6 +11,8 @@ import (
 	"unicode"
 
 	"countersign/internal/boundary"
+	"countersign/internal/plural"
+	"countersign/internal/wordlist"
 )
 
 var maxFiles = 500_000 // a test lowers it
@@ -38,7 +40,7 @@ func (s *survey) walk() *tree {
 		switch {
 		case err != nil:
 			s.gaps = append(s.gaps, fmt.Sprint("a folder wasn't read: ", err))
-		case entry.IsDir() && among(entry.Name(), skipped):
+		case entry.IsDir() && wordlist.Has(skipped, entry.Name()):
 			return fs.SkipDir
 		case t.files == maxFiles:
 			s.gaps = append(s.gaps, fmt.Sprintf("only the project's first %d files were looked at", maxFiles))
@@ -53,13 +55,13 @@ func (s *survey) walk() *tree {
 }
 
 func (s *survey) look(t *tree, file string) {
-	if among(path.Ext(file), code) {
+	if wordlist.Has(code, path.Ext(file)) {
 		for dir := path.Dir(file); !t.hasCode[dir]; dir = path.Dir(dir) {
 			t.hasCode[dir] = true
 		}
 	}
 	folders := strings.Split(path.Dir(file), "/")
-	if slices.ContainsFunc(folders, func(name string) bool { return among(name, samples) }) {
+	if slices.ContainsFunc(folders, func(name string) bool { return wordlist.Has(samples, name) }) {
 		return
 	}
 	s.readScripts(file)
@@ -89,17 +91,17 @@ func sensitiveData(b *boundary.Boundary, file string) string {
 	name := strings.ToLower(file)
 	ext := path.Ext(strings.TrimSuffix(strings.TrimSuffix(name, ".gz"), ".zst"))
 	switch {
-	case among(ext, ".kdbx .ovpn .p8 .ppk .keytab"):
+	case wordlist.Has(".kdbx .ovpn .p8 .ppk .keytab", ext):
 		return "a " + ext + " file holds keys"
-	case among(ext, ".dump .pgdump .rdb"), strings.HasSuffix(name, ".tfstate.backup"):
+	case wordlist.Has(".dump .pgdump .rdb", ext), strings.HasSuffix(name, ".tfstate.backup"):
 		return "it is a copy of a database or of Terraform's state"
-	case !among(ext, ".csv .tsv .jsonl .ndjson .parquet .xlsx .sqlite .sqlite3 .db .sql"):
+	case !wordlist.Has(".csv .tsv .jsonl .ndjson .parquet .xlsx .sqlite .sqlite3 .db .sql", ext):
 		return ""
 	}
 	for word := range strings.FieldsFuncSeq(name, func(r rune) bool { return !unicode.IsLetter(r) }) {
 		// A query about customers is code; a dump is data.
-		if among(word, "dump dumps backup backups") || ext != ".sql" && (b.Production(word) ||
-			among(strings.TrimSuffix(word, "s"), "customer patient employee payroll salary salarie pii phi invoice password credential")) {
+		if wordlist.Has("dump dumps backup backups", word) || ext != ".sql" && (b.Production(word) ||
+			wordlist.Has("customer patient employee payroll salary salarie pii phi invoice password credential", strings.TrimSuffix(word, "s"))) {
 			return fmt.Sprintf("a data file with %q in its path", word)
 		}
 	}
@@ -119,7 +121,7 @@ func (s *survey) concludeSensitive(t *tree) {
 			s.conclude(boundary.Sensitive, s.Boundary.Short(store), boundary.BuiltIn, "a credential store, which exists")
 		}
 	}
-	s.orUnverified(boundary.Sensitive, "none of %s is named like secrets or sensitive data; contents aren't read", count(t.files, "file"))
+	s.orUnverified(boundary.Sensitive, "none of %s is named like secrets or sensitive data; contents aren't read", plural.Of(t.files, "file"))
 }
 
 // group is one file, or a pattern for many.
@@ -145,11 +147,11 @@ func grouped(files []string) (groups []group) {
 // infrastructureIn returns the sort of infrastructure that a file defines, or "".
 func infrastructureIn(root, file string) string {
 	switch name := strings.ToLower(path.Base(file)); {
-	case among(path.Ext(name), ".tf .tofu"), strings.HasSuffix(name, ".tf.json"), name == "terragrunt.hcl":
+	case wordlist.Has(".tf .tofu", path.Ext(name)), strings.HasSuffix(name, ".tf.json"), name == "terragrunt.hcl":
 		return "Terraform"
 	case path.Ext(name) == ".bicep":
 		return "Bicep"
-	case among(name, "pulumi.yaml pulumi.yml"):
+	case wordlist.Has("pulumi.yaml pulumi.yml", name):
 		return "Pulumi"
 	case name == "cdk.json":
 		return "CDK"
@@ -157,7 +159,7 @@ func infrastructureIn(root, file string) string {
 		return "Ansible"
 	case name == "chart.yaml":
 		return "Helm"
-	case among(name, "kustomization.yaml kustomization.yml"):
+	case wordlist.Has("kustomization.yaml kustomization.yml", name):
 		return "Kubernetes"
 	case !isYAML(name):
 		return ""
@@ -180,11 +182,11 @@ func (t *tree) folderFor(file string) string {
 	dir := path.Dir(file)
 	parts := strings.Split(dir, "/")
 	for i, name := range parts {
-		if above := path.Join(parts[:i+1]...); !t.hasCode[above] && among(name, "infra infrastructure terraform deploy deployment deployments k8s kubernetes helm charts ops iac") {
+		if above := path.Join(parts[:i+1]...); !t.hasCode[above] && wordlist.Has("infra infrastructure terraform deploy deployment deployments k8s kubernetes helm charts ops iac", name) {
 			return above
 		}
 	}
-	if dir != "." && (!t.hasCode[dir] || among(t.infrastructure[file], "Pulumi CDK")) {
+	if dir != "." && (!t.hasCode[dir] || wordlist.Has("Pulumi CDK", t.infrastructure[file])) {
 		return dir
 	}
 	return ""
@@ -214,11 +216,11 @@ func (s *survey) concludeInfrastructure(t *tree) {
 	}
 	for _, folder := range slices.Sorted(maps.Keys(folders)) {
 		if inside := folders[folder]; len(inside) > 0 {
-			s.conclude(boundary.Infrastructure, folder, boundary.Confirmed, "holds %s of infrastructure, such as %s (%s)", count(len(inside), "file"), inside[0], t.infrastructure[inside[0]])
+			s.conclude(boundary.Infrastructure, folder, boundary.Confirmed, "holds %s of infrastructure, such as %s (%s)", plural.Of(len(inside), "file"), inside[0], t.infrastructure[inside[0]])
 		}
 	}
 	for _, pattern := range grouped(loose) {
 		s.conclude(boundary.Infrastructure, pattern.path, boundary.Confirmed, "%s, in a folder that holds other work too", t.infrastructure[pattern.first])
 	}
-	s.orUnverified(boundary.Infrastructure, "none of %s is of a sort that is known to define infrastructure", count(t.files, "file"))
+	s.orUnverified(boundary.Infrastructure, "none of %s is of a sort that is known to define infrastructure", plural.Of(t.files, "file"))
 }

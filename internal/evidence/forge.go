@@ -16,6 +16,7 @@ import (
 
 	"countersign/internal/boundary"
 	"countersign/internal/git"
+	"countersign/internal/plural"
 )
 
 const (
@@ -142,7 +143,7 @@ func (f forge) protection(r remote, defaultBranch string) (found []boundary.Conc
 	err = cmp.Or(err, f.get(r, "/rules/branches/"+url.PathEscape(defaultBranch), &rules))
 	switch {
 	case len(rules) > 0:
-		return append(found, f.said(boundary.Protection, defaultBranch, boundary.Confirmed, "gh lists "+count(len(rules), "rule")+" for it"))
+		return append(found, f.said(boundary.Protection, defaultBranch, boundary.Confirmed, "gh lists "+plural.Of(len(rules), "rule")+" for it"))
 	case err != nil:
 		return unverified(defaultBranch, err)
 	}

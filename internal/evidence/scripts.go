@@ -19,6 +19,7 @@ import (
 	"countersign/internal/boundary"
 	"countersign/internal/shell"
 	"countersign/internal/textfile"
+	"countersign/internal/wordlist"
 )
 
 // readScripts counts the calls in one of the project's files, if it is of a sort that holds shell text.
@@ -44,23 +45,21 @@ func shellTexts(root, file string) []string {
 	case name == "makefile", name == "gnumakefile", name == "justfile", ext == ".mk":
 		return recipes(head(full, shell.MaxText))
 	case isYAML(file) && (strings.Contains("/"+file, "/.github/") || strings.HasPrefix(file, ".circleci/") ||
-		among(strings.TrimSuffix(name, ext), ".gitlab-ci buildspec taskfile azure-pipelines bitbucket-pipelines")):
+		wordlist.Has(".gitlab-ci buildspec taskfile azure-pipelines bitbucket-pipelines", strings.TrimSuffix(name, ext))):
 		var document yaml.Node
 		_ = yaml.Unmarshal([]byte(head(full, shell.MaxText)), &document) // nor has this
 		return steps(&document, false)
-	case among(ext, ".sh .bash .zsh"), ext == "" && isShellScript(head(full, 64)):
+	case wordlist.Has(".sh .bash .zsh", ext), ext == "" && isShellScript(head(full, 64)):
 		return []string{head(full, shell.MaxText)}
 	}
 	return nil
 }
 
-func isYAML(file string) bool { return among(path.Ext(file), ".yml .yaml") }
-
-func among(word, list string) bool { return slices.Contains(strings.Fields(list), word) }
+func isYAML(file string) bool { return wordlist.Has(".yml .yaml", path.Ext(file)) }
 
 func isShellScript(text string) bool {
 	line, _, _ := strings.Cut(text, "\n")
-	return strings.HasPrefix(line, "#!") && slices.ContainsFunc(strings.Fields(line), func(word string) bool { return among(path.Base(word), "sh bash zsh dash") })
+	return strings.HasPrefix(line, "#!") && slices.ContainsFunc(strings.Fields(line), func(word string) bool { return wordlist.Has("sh bash zsh dash", path.Base(word)) })
 }
 
 // head returns the start of a regular file as plain text, or "" if it can't be read.
@@ -99,7 +98,7 @@ func steps(node *yaml.Node, isCommand bool) (texts []string) {
 	}
 	for i, child := range node.Content {
 		if node.Kind == yaml.MappingNode {
-			isCommand = i%2 == 1 && among(node.Content[i-1].Value, "run script before_script after_script command commands cmd cmds bash")
+			isCommand = i%2 == 1 && wordlist.Has("run script before_script after_script command commands cmd cmds bash", node.Content[i-1].Value)
 		}
 		texts = append(texts, steps(child, isCommand)...)
 	}

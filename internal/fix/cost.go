@@ -9,6 +9,7 @@ import (
 	"countersign/internal/check"
 	"countersign/internal/effect"
 	"countersign/internal/policy"
+	"countersign/internal/safe"
 )
 
 // Move is one part of a plan, for a person to read.
@@ -56,7 +57,7 @@ func (s *search) finish(p *Plan, running []policy.Step) *Plan {
 	}
 	moved := map[string]bool{}
 	for _, rule := range removed {
-		if len(edit.Replace[rule]) == 0 && !builtIn[rule] && !asked[rule.Text] && !moved[rule.Text] && !holdsCredential(rule.Text) {
+		if len(edit.Replace[rule]) == 0 && !builtIn[rule] && !asked[rule.Text] && !moved[rule.Text] && !safe.HoldsSecret(rule.Text) {
 			edit.Ask, moved[rule.Text] = append(edit.Ask, rule), true
 		}
 	}

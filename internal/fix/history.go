@@ -73,7 +73,7 @@ func (f *Fixer) readHistory() {
 		slices.SortFunc(texts, func(a, b string) int { return cmp.Or(cmp.Compare(counts[b], counts[a]), cmp.Compare(a, b)) })
 		f.exact[rule] = nil
 		for _, text := range texts {
-			if len(f.exact[rule]) < maxExact && !holdsCredential(text) {
+			if len(f.exact[rule]) < maxExact && !safe.HoldsSecret(text) {
 				f.exact[rule] = append(f.exact[rule], text)
 			}
 		}
@@ -92,9 +92,4 @@ func (f *Fixer) weigh(past Past, d policy.Decision) unasked {
 			return slices.ContainsFunc(f.Checker.Labeller.Label(call()).Effects, func(e effect.Effect) bool { return e.Kind == effect.Send })
 		}),
 	}
-}
-
-func holdsCredential(text string) bool {
-	_, found := safe.Redact(text)
-	return len(found) > 0
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"countersign/internal/effect"
+	"countersign/internal/wordlist"
 )
 
 // words returns the arguments of the command that causes e.
@@ -23,11 +24,11 @@ func options(args []string, names string) (values []string) {
 		}
 		name, value, joined := strings.Cut(arg, "=")
 		switch {
-		case among(arg, names) && i+1 < len(args):
+		case wordlist.Has(names, arg) && i+1 < len(args):
 			values = append(values, args[i+1])
-		case joined && among(name, names):
+		case joined && wordlist.Has(names, name):
 			values = append(values, value)
-		case len(arg) > 2 && among(arg[:2], names):
+		case len(arg) > 2 && wordlist.Has(names, arg[:2]):
 			values = append(values, arg[2:])
 		}
 	}
@@ -49,7 +50,7 @@ func operands(args []string, valued string) (rest []string) {
 		switch arg := args[i]; {
 		case arg == "--":
 			return append(rest, args[i+1:]...)
-		case among(arg, valued):
+		case wordlist.Has(valued, arg):
 			i++
 		case !strings.HasPrefix(arg, "-"):
 			rest = append(rest, arg)

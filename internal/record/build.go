@@ -13,6 +13,7 @@ import (
 
 	"countersign/internal/effect"
 	"countersign/internal/glob"
+	"countersign/internal/plural"
 	"countersign/internal/safe"
 	"countersign/internal/shell"
 )
@@ -162,7 +163,7 @@ func (b *builder) describe(subjects []effect.Effect) {
 		}
 	}
 	if len(rest) > 0 {
-		b.section("And %s", count(len(rest), "more effect")).list(rest)
+		b.section("And %s", plural.Of(len(rest), "more effect")).list(rest)
 	}
 }
 
@@ -284,13 +285,6 @@ func (b *builder) near(path string) string {
 		return strings.TrimPrefix(path[len(root):], "/")
 	}
 	return path
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }
 
 // shorten cuts the middle out of text, since a host or a path is told by its end.

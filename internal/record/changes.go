@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"countersign/internal/git"
+	"countersign/internal/plural"
 	"countersign/internal/safe"
 )
 
@@ -201,7 +202,7 @@ func (c *changes) lines() (added, removed int) {
 
 func (c *changes) String() string {
 	added, removed := c.lines()
-	return fmt.Sprintf("%s, +%d -%d lines", count(len(c.files), "file"), added, removed)
+	return fmt.Sprintf("%s, +%d -%d lines", plural.Of(len(c.files), "file"), added, removed)
 }
 
 // items returns one line for each file.

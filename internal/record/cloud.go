@@ -7,6 +7,7 @@ import (
 
 	"countersign/internal/effect"
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // place is one part of where an operation lands, such as an account or a namespace.
@@ -40,7 +41,7 @@ func (b *builder) operation(e effect.Effect) {
 		case i == 0 && (p.text == "" || !shell.Known(p.text)):
 			b.unknown("Which %s it acts on.", p.name)
 			s.fact(p.name, p.value)
-		case p.text == "default" || among(p.name, "region server"):
+		case p.text == "default" || wordlist.Has("region server", p.name):
 			line := s.fact(p.name, p.value)
 			guessable = append(guessable, func() { b.ask("the "+p.name, line, p.text) })
 		default:

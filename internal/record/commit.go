@@ -8,6 +8,7 @@ import (
 	"countersign/internal/effect"
 	"countersign/internal/git"
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // steps returns the effects that come before e in the call.
@@ -106,7 +107,7 @@ func (b *builder) commit(e effect.Effect) {
 func (b *builder) redirected(e effect.Effect) bool {
 	return e.Command != nil && (option(words(e), "--git-dir --work-tree") != "" || slices.ContainsFunc(e.Command.Env, func(pair string) bool {
 		name, _, _ := strings.Cut(pair, "=")
-		return among(name, "GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE")
+		return wordlist.Has("GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE", name)
 	}))
 }
 

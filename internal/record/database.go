@@ -9,6 +9,7 @@ import (
 	"countersign/internal/boundary"
 	"countersign/internal/effect"
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // database is where a connection goes.
@@ -60,13 +61,13 @@ func parseDatabase(v value) (d database) {
 		text = strings.Trim(text, `'"`)
 		switch {
 		case !ok:
-		case among(strings.ToLower(key), "host server source"):
+		case wordlist.Has("host server source", strings.ToLower(key)):
 			d.host = from(strings.TrimPrefix(text, "tcp:"))
 		case key == "hostaddr":
 			address = from(text)
 		case strings.EqualFold(key, "port"):
 			d.port = from(text)
-		case among(strings.ToLower(key), "dbname database databasename catalog"):
+		case wordlist.Has("dbname database databasename catalog", strings.ToLower(key)):
 			d.name = from(text)
 		}
 	}
@@ -122,8 +123,8 @@ func (s settings) named() (d database) {
 			_, arg, _ = strings.Cut(arg, "=")
 		}
 		scheme, _, isURL := strings.Cut(arg, "://")
-		isURL = isURL && !strings.ContainsAny(scheme, " '") && !among(scheme, "file http https s3 gs github")
-		if key, _, _ := strings.Cut(arg, "="); isURL || among(key, "host hostaddr dbname user port Server Host") && key != arg {
+		isURL = isURL && !strings.ContainsAny(scheme, " '") && !wordlist.Has("file http https s3 gs github", scheme)
+		if key, _, _ := strings.Cut(arg, "="); isURL || wordlist.Has("host hostaddr dbname user port Server Host", key) && key != arg {
 			d = parseDatabase(plain(arg))
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"countersign/internal/effect"
 	"countersign/internal/git"
+	"countersign/internal/plural"
 	"countersign/internal/shell"
 )
 
@@ -94,10 +95,10 @@ func lossTitle(kind effect.Kind, all Loss) string {
 	}
 	var lost []string
 	if len(all.Files) > 0 {
-		lost = append(lost, count(len(all.Files), "file")+" with no copy in git")
+		lost = append(lost, plural.Of(len(all.Files), "file")+" with no copy in git")
 	}
 	if len(all.Commits) > 0 {
-		lost = append(lost, count(len(all.Commits), "commit")+" that nothing else holds")
+		lost = append(lost, plural.Of(len(all.Commits), "commit")+" that nothing else holds")
 	}
 	switch {
 	case len(lost) == 0 && all.Partial:
@@ -142,7 +143,7 @@ func (b *builder) listDoomed(s section, targets []doomed) {
 		}
 	}
 	if more := len(targets) - maxItems; more > 0 {
-		s.fact("and", plain(count(more, "more path")))
+		s.fact("and", plain(plural.Of(more, "more path")))
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // gitValues are git's own options that take a value.
@@ -19,7 +20,7 @@ type gitCall struct {
 }
 
 func (g gitCall) has(names string) bool {
-	return slices.ContainsFunc(strings.Fields(g.flags), func(flag string) bool { return among(flag, names) })
+	return slices.ContainsFunc(strings.Fields(g.flags), func(flag string) bool { return wordlist.Has(names, flag) })
 }
 
 // parseGit reads the arguments of git add, rm, mv, reset or commit.
@@ -29,7 +30,7 @@ func parseGit(cmd *shell.Command) (g gitCall, ok bool) {
 	}
 	args := cmd.Args[1:]
 	for len(args) > 0 && strings.HasPrefix(args[0], "-") {
-		args = args[min(len(args), 1+rank(among(args[0], gitValues))):]
+		args = args[min(len(args), 1+rank(wordlist.Has(gitValues, args[0]))):]
 	}
 	if len(args) == 0 {
 		return g, false
@@ -43,11 +44,11 @@ func parseGit(cmd *shell.Command) (g gitCall, ok bool) {
 		case strings.HasPrefix(arg, "--"):
 			name, _, _ := strings.Cut(arg, "=")
 			g.flags += " " + name
-			i += rank(among(arg, "--message --file --author --date --reuse-message --reedit-message --fixup --squash --template --cleanup --trailer --pathspec-from-file --chmod"))
+			i += rank(wordlist.Has("--message --file --author --date --reuse-message --reedit-message --fixup --squash --template --cleanup --trailer --pathspec-from-file --chmod", arg))
 		case strings.HasPrefix(arg, "-"):
 			for j := 1; j < len(arg); j++ {
 				g.flags += " -" + arg[j:j+1]
-				if g.verb == "commit" && among(arg[j:j+1], "m F C c t S u") { // the rest is its value
+				if g.verb == "commit" && wordlist.Has("m F C c t S u", arg[j:j+1]) { // the rest is its value
 					i += rank(j == len(arg)-1 && arg[j] != 'S' && arg[j] != 'u')
 					break
 				}
@@ -65,7 +66,7 @@ const readsOnly = "status diff log show branch rev-parse config remote ls-files 
 // switches returns the branch that the command changes to, and whether it creates it.
 func (g gitCall) switches() (branch string, creates bool) {
 	creates = g.has("-b -B -c -C --create")
-	if !among(g.verb, "checkout switch") || len(g.operands) == 0 {
+	if !wordlist.Has("checkout switch", g.verb) || len(g.operands) == 0 {
 		return "", false
 	}
 	namesFiles := g.has("--") || g.verb == "checkout" && exists(absolute(g.dir, g.operands[0]))

@@ -18,6 +18,7 @@ import (
 	"countersign/internal/git"
 	"countersign/internal/glob"
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // Bounds on looking through folders that git doesn't list. The count normally ends the search, so
@@ -305,7 +306,7 @@ func (s *search) walk(start string, ignored bool) {
 		switch {
 		case err != nil:
 			s.Partial = true
-		case entry.IsDir() && (isDependencies(path) || ignored && among(entry.Name(), "vendor deps cache site-packages")):
+		case entry.IsDir() && (isDependencies(path) || ignored && wordlist.Has("vendor deps cache site-packages", entry.Name())):
 			return fs.SkipDir
 		case entry.IsDir() && path != start && rebuilt(filepath.Dir(path)):
 			return fs.SkipDir // what people leave in a build folder, they leave at its top

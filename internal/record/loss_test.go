@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"countersign/internal/effect"
+	"countersign/internal/plural"
 	"countersign/internal/shell"
 )
 
@@ -32,7 +33,7 @@ func (p project) loses(command string) string {
 			lost = append(lost, strings.TrimPrefix(file, p.Root+"/"))
 		}
 		if len(loss.Commits) > 0 {
-			lost = append(lost, count(len(loss.Commits), "commit"))
+			lost = append(lost, plural.Of(len(loss.Commits), "commit"))
 		}
 		if loss.Partial {
 			lost = append(lost, "more")

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // framework resolves a migration tool: its arguments, then its own settings, then the usual variables.
@@ -101,7 +102,7 @@ func (s settings) envFiles() (files []string) {
 	text := strings.FieldsFunc(s.b.Call.Command, func(r rune) bool { return strings.ContainsRune(" \t\n;&|()='\"", r) })
 	for i := 1; i < len(text); i++ {
 		base := filepath.Base(text[i])
-		if among(text[i-1], "source . -e -f --env-file") && (strings.HasPrefix(base, ".env") || strings.HasSuffix(base, ".env")) {
+		if wordlist.Has("source . -e -f --env-file", text[i-1]) && (strings.HasPrefix(base, ".env") || strings.HasSuffix(base, ".env")) {
 			files = append(files, text[i])
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"countersign/internal/effect"
+	"countersign/internal/wordlist"
 )
 
 func (b *builder) publish(e effect.Effect) {
@@ -49,11 +50,11 @@ func (s settings) release() (name, version, registry value) {
 			return chosen, value{}, s.option("--registry")
 		}
 		for _, arg := range s.args {
-			if among(arg, "--workspaces -ws -r --recursive") {
+			if wordlist.Has("--workspaces -ws -r --recursive", arg) {
 				return value{}, value{}, s.option("--registry")
 			}
 		}
-		if len(rest) > 1 && among(rest[0], "unpublish deprecate") {
+		if len(rest) > 1 && wordlist.Has("unpublish deprecate", rest[0]) {
 			if at := strings.LastIndexByte(rest[1], '@'); at > 0 {
 				return plain(rest[1][:at]), plain(rest[1][at+1:]), s.option("--registry")
 			}
@@ -105,7 +106,7 @@ func (s settings) archive(args []string) (name, version value) {
 		files, _ := filepath.Glob(absolute(s.dir, arg))
 		for _, file := range files {
 			base := filepath.Base(file)
-			if !among(filepath.Ext(base), ".whl .gz .tgz .gem .nupkg") || among(program(s.e), "gh glab") {
+			if !wordlist.Has(".whl .gz .tgz .gem .nupkg", filepath.Ext(base)) || wordlist.Has("gh glab", program(s.e)) {
 				continue
 			}
 			s.b.bindFile(file)

@@ -8,8 +8,10 @@ import (
 	"countersign/internal/approval"
 	"countersign/internal/effect"
 	"countersign/internal/git"
+	"countersign/internal/plural"
 	"countersign/internal/safe"
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 const maxUpdates = 100
@@ -89,12 +91,12 @@ func (p *pushing) followEarlier() {
 		case g.verb == "commit":
 			made += rank(made == 0 || !g.has("--amend"))
 		case branch != "":
-			if among(p.Source, "HEAD @") && (!creates || len(g.operands) > 1) {
+			if wordlist.Has("HEAD @", p.Source) && (!creates || len(g.operands) > 1) {
 				p.Source = g.operands[len(g.operands)-1]
 			} else if p.Source == branch && creates {
 				p.Source = cmp.Or(append(g.operands[1:], "HEAD")...)
 			}
-		case g.verb == "fetch" || !among(g.verb, readsOnly+" add stage rm mv restore stash"):
+		case g.verb == "fetch" || !wordlist.Has(readsOnly+" add stage rm mv restore stash", g.verb):
 			p.b.unknown("Which commits git %s adds or removes before the push. They are shown as they are now.", g.verb)
 		}
 	}
@@ -175,9 +177,9 @@ func (p *pushing) describe() {
 	case p.deletes():
 		s = p.b.section("Delete a %s at the remote", p.noun)
 	case p.Force:
-		s = p.b.section("Force-push %s: %s, to %s at %s", count(len(p.sent), "commit"), p.changes, p.name, p.Remote)
+		s = p.b.section("Force-push %s: %s, to %s at %s", plural.Of(len(p.sent), "commit"), p.changes, p.name, p.Remote)
 	default:
-		s = p.b.section("Push %s: %s, to %s at %s", count(len(p.sent), "commit"), p.changes, p.name, p.Remote)
+		s = p.b.section("Push %s: %s, to %s at %s", plural.Of(len(p.sent), "commit"), p.changes, p.name, p.Remote)
 	}
 	s.fact("remote", plain(strings.TrimSpace(p.Remote+" "+strings.ReplaceAll(p.addresses, "\n", " and "))))
 	prompt, line := "the "+p.noun+" that this changes", s.fact(p.noun, plain(p.name))
@@ -203,7 +205,7 @@ func (p *pushing) grave() bool {
 
 // caution adds what the push drops, and what can't be known of it.
 func (p *pushing) caution() {
-	b, dropped := p.b, count(len(p.dropped), "commit")
+	b, dropped := p.b, plural.Of(len(p.dropped), "commit")
 	if p.Force || p.deletes() {
 		if len(p.dropped) > 0 {
 			b.section("Drop %s from %s", dropped, p.name).list(abbreviate(p.dropped))

@@ -2,8 +2,9 @@ package record
 
 import (
 	"path/filepath"
-	"slices"
 	"strings"
+
+	"countersign/internal/wordlist"
 )
 
 // What a rebuild or a reinstall brings back, going by names.
@@ -17,52 +18,53 @@ func isDependencies(dir string) bool {
 	case "vendor":
 		return exists(filepath.Join(dir, "modules.txt")) || exists(filepath.Join(dir, "autoload.php")) || exists(filepath.Join(dir, "bundle"))
 	default:
-		return strings.HasSuffix(name, ".egg-info") || among(name, `node_modules bower_components .pnpm-store __pycache__ .venv .tox .nox
+		return strings.HasSuffix(name, ".egg-info") || wordlist.Has(`node_modules bower_components .pnpm-store __pycache__ .venv .tox .nox
 			.pytest_cache .mypy_cache .ruff_cache .hypothesis .gradle .next .nuxt .svelte-kit .turbo .parcel-cache .angular .vite
-			.nyc_output .dart_tool .terraform .terragrunt-cache .zig-cache .stack-work Pods DerivedData`)
+			.nyc_output .dart_tool .terraform .terragrunt-cache .zig-cache .stack-work Pods DerivedData`, name)
+
 	}
 }
 
 func isBuild(name string) bool {
-	return among(name, "dist build _build .build out .output target obj coverage htmlcov .cache _site storybook-static zig-out") ||
+	return wordlist.Has("dist build _build .build out .output target obj coverage htmlcov .cache _site storybook-static zig-out", name) ||
 		strings.HasPrefix(name, "cmake-build-")
 }
 
 // isLitter reports whether a file is one that tools leave behind.
 func isLitter(name string) bool {
-	return among(name, ".DS_Store Thumbs.db .coverage .eslintcache") || among(filepath.Ext(name), ".pyc .pyo .tsbuildinfo")
+	return wordlist.Has(".DS_Store Thumbs.db .coverage .eslintcache", name) || wordlist.Has(".pyc .pyo .tsbuildinfo", filepath.Ext(name))
 }
 
 // isPrecious reports whether a file is a setting, a key or a store of data, which no rebuild makes.
 func isPrecious(name string) bool {
 	name = strings.ToLower(name)
-	if among(filepath.Ext(name), ".example .sample .template .log") {
+	if wordlist.Has(".example .sample .template .log", filepath.Ext(name)) {
 		return false
 	}
 	return strings.HasPrefix(name, ".env") || strings.Contains(name, ".tfstate") || strings.Contains(name, ".local.") ||
-		among(name, ".npmrc .netrc .pgpass .pypirc .dev.vars id_rsa id_ecdsa id_ed25519 kubeconfig local_settings.py local.properties wp-config.php database.yml pg_version") ||
-		among(filepath.Ext(name), `.env .local .pem .key .p8 .p12 .pfx .jks .keystore .gpg .kdbx .tfvars .db .sqlite .sqlite3 .duckdb
-			.rdb .mdb .ibd .dump .ckpt .safetensors`) ||
-		among(filepath.Ext(name), ".json .yml .yaml .toml") &&
+		wordlist.Has(".npmrc .netrc .pgpass .pypirc .dev.vars id_rsa id_ecdsa id_ed25519 kubeconfig local_settings.py local.properties wp-config.php database.yml pg_version", name) ||
+		wordlist.Has(`.env .local .pem .key .p8 .p12 .pfx .jks .keystore .gpg .kdbx .tfvars .db .sqlite .sqlite3 .duckdb
+			.rdb .mdb .ibd .dump .ckpt .safetensors`, filepath.Ext(name)) ||
+		wordlist.Has(".json .yml .yaml .toml", filepath.Ext(name)) &&
 			(strings.HasPrefix(name, "secret") || strings.HasPrefix(name, "credential") || strings.HasPrefix(name, "service-account"))
 }
 
 // isDocument reports whether a file is of a kind that people write by hand, such as notes.
 func isDocument(name string) bool {
-	return among(strings.ToLower(filepath.Ext(name)), ".md .org .ipynb .sql .patch .docx .xlsx .pptx .odt .ods .psd .drawio")
+	return wordlist.Has(".md .org .ipynb .sql .patch .docx .xlsx .pptx .odt .ods .psd .drawio", strings.ToLower(filepath.Ext(name)))
 }
 
 // isCache reports whether file is a database that a build keeps for itself.
 func isCache(file, top string) bool {
 	return !strings.HasPrefix(filepath.Base(file), ".env") && below(top, file, func(dir string) bool {
-		return among(filepath.Base(dir), ".cache cache .build")
+		return wordlist.Has(".cache cache .build", filepath.Base(dir))
 	})
 }
 
 // belowData reports whether an ignored file is among what people or a running program put there.
 func belowData(top, file string) bool {
 	return !belowBuild(top, file) && filepath.Ext(file) != ".log" && below(top, filepath.Dir(file), func(dir string) bool {
-		return among(filepath.Base(dir), "data .data pgdata datasets uploads media backup backups dumps secrets .secrets notes private")
+		return wordlist.Has("data .data pgdata datasets uploads media backup backups dumps secrets .secrets notes private", filepath.Base(dir))
 	})
 }
 
@@ -80,9 +82,4 @@ func below(top, path string, sort func(string) bool) bool {
 		}
 	}
 	return false
-}
-
-// among reports whether word is in a list of words with white space between them.
-func among(word, list string) bool {
-	return word != "" && strings.Contains(list, word) && slices.Contains(strings.Fields(list), word)
 }

@@ -11,6 +11,7 @@ import (
 	"countersign/internal/boundary"
 	"countersign/internal/effect"
 	"countersign/internal/meter"
+	"countersign/internal/wordlist"
 )
 
 // Schema is the version of a Record's JSON.
@@ -122,7 +123,7 @@ func Normal(typed string) string { return strings.ToLower(strings.TrimSpace(type
 // reflex reports whether text is what people type without looking, or to refuse.
 func reflex(text string) bool {
 	_, refuses := Refusal(text)
-	return refuses || text == "" || among(strings.ToLower(text), "y yes")
+	return refuses || text == "" || wordlist.Has("y yes", strings.ToLower(text))
 }
 
 // Refusal reports whether typed is "no", and returns the reason that follows.

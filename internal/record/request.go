@@ -9,7 +9,9 @@ import (
 
 	"countersign/internal/boundary"
 	"countersign/internal/effect"
+	"countersign/internal/plural"
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // request describes a send: where it goes, and what goes with it.
@@ -41,7 +43,7 @@ func (b *builder) request(e effect.Effect) {
 			s.fact("url", plain(arg))
 		}
 	}
-	if among(program(e), "curl wget") {
+	if wordlist.Has("curl wget", program(e)) {
 		s.fact("method", plain(option(args, "-X --request --method")))
 		for _, header := range options(args, "-H --header") {
 			s.fact("header", plain(header))
@@ -65,7 +67,7 @@ func (b *builder) request(e effect.Effect) {
 		}
 		item := "reads " + b.near(other.Target)
 		if info, err := os.Stat(other.Target); err == nil && info.Mode().IsRegular() {
-			item += " (" + count(int(info.Size()), "byte") + ")"
+			item += " (" + plural.Of(int(info.Size()), "byte") + ")"
 			b.bindFile(other.Target)
 		} else if err == nil {
 			b.wantsTree = b.wantsTree || b.Boundary.Inside(other.Target)
@@ -108,7 +110,7 @@ func (b *builder) other(e effect.Effect) {
 	case effect.Write:
 		title = "Write a file"
 		if info, err := os.Stat(e.Target); err == nil && e.Scope == "" && e.Elsewhere == "" && info.Mode().IsRegular() {
-			title = "Replace a file of " + count(int(info.Size()), "byte")
+			title = "Replace a file of " + plural.Of(int(info.Size()), "byte")
 			b.bindFile(e.Target)
 		}
 	case effect.ChangePolicy:

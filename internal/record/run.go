@@ -9,6 +9,7 @@ import (
 	"countersign/internal/boundary"
 	"countersign/internal/effect"
 	"countersign/internal/meter"
+	"countersign/internal/plural"
 	"countersign/internal/safe"
 )
 
@@ -40,7 +41,7 @@ func (b *builder) run() {
 	slices.SortStableFunc(others, func(x, y Host) int { return rank(y.OffList) - rank(x.OffList) })
 	b.r.Hosts = slices.Concat(unsigned[:min(len(unsigned), maxHosts)], others[:min(len(others), maxHosts)])
 	if more := len(hosts) - len(b.r.Hosts); more > 0 {
-		b.r.Unknown = append(b.r.Unknown, "The list of hosts leaves out "+count(more, "more host")+".")
+		b.r.Unknown = append(b.r.Unknown, "The list of hosts leaves out "+plural.Of(more, "more host")+".")
 	}
 
 	var secrets []string

@@ -13,6 +13,7 @@ import (
 	"countersign/internal/git"
 	"countersign/internal/glob"
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // staging works out what a commit takes, without touching the index.
@@ -119,7 +120,7 @@ func (s *staging) replay(g gitCall) (bool, error) {
 		return true, err
 	}
 	_, creates := g.switches()
-	return creates && len(g.operands) == 1 || among(g.verb, readsOnly), nil
+	return creates && len(g.operands) == 1 || wordlist.Has(readsOnly, g.verb), nil
 }
 
 func (s *staging) tracked(dir string, pathspecs []string) ([]string, error) {

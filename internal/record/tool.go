@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"countersign/internal/effect"
+	"countersign/internal/wordlist"
 )
 
 // tool describes a call to an MCP server.
@@ -39,7 +40,7 @@ func (b *builder) tool(e effect.Effect) {
 		}
 	}
 	offer(func(name string) bool { return strings.Contains(name, "amount") })
-	offer(func(name string) bool { return e.Scope == effect.Payment && among(name, "total price value") })
+	offer(func(name string) bool { return e.Scope == effect.Payment && wordlist.Has("total price value", name) })
 	for _, name := range names {
 		if e.Target != "" && lines[name].Answers[0] == e.Target {
 			b.ask("the value of "+shorten(b.clean(name), 36), lines[name].line, e.Target)

@@ -10,6 +10,7 @@ import (
 	"countersign/internal/boundary"
 	"countersign/internal/effect"
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // SecretsWritten returns the text that a call puts in files or stores of secrets, for safe.Values to hide.
@@ -43,10 +44,10 @@ func SecretsWritten(call effect.Call, label effect.Label, b *boundary.Boundary) 
 // storedPairs returns what a command such as "fly secrets set NAME=value" gives to a store of secrets.
 func storedPairs(args []string) (pairs []string) {
 	const programs = "fly flyctl heroku dokku vault bao supabase kubectl oc doppler infisical railway"
-	if len(args) == 0 || !among(path.Base(args[0]), programs) {
+	if len(args) == 0 || !wordlist.Has(programs, path.Base(args[0])) {
 		return nil
 	}
-	at := slices.IndexFunc(args, func(arg string) bool { return among(arg, "secret secrets config:set kv variables") })
+	at := slices.IndexFunc(args, func(arg string) bool { return wordlist.Has("secret secrets config:set kv variables", arg) })
 	if at < 0 || slices.Contains(args, "--") { // a command follows that
 		return nil
 	}

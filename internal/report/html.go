@@ -9,6 +9,7 @@ import (
 	"html"
 	"strings"
 
+	"countersign/internal/plural"
 	"countersign/internal/safe"
 )
 
@@ -72,7 +73,7 @@ func (p webPage) tag(markup string, values ...any) {
 func (p webPage) write() {
 	first, entries := p.Results[0], p.entries()
 	p.tag(`<h1><span class="%s">%[1]s</span> <code>%s</code></h1>`, p.Verdict().String(), p.title())
-	p.tag(`<p class="dim">%s, %s</p>`, Count(first.Policy.Rules, "rule"), Count(first.Actions, "modelled action"))
+	p.tag(`<p class="dim">%s, %s</p>`, plural.Of(first.Policy.Rules, "rule"), plural.Of(first.Actions, "modelled action"))
 	for _, notice := range append([]string{p.outcome(entries)}, p.notices()...) {
 		if notice != "" {
 			p.tag(`<p class="notice">%s</p>`, notice)
@@ -120,7 +121,7 @@ func (p webPage) write() {
 func (p webPage) witness(f finding) {
 	p.tag(`<ol>`)
 	for _, step := range f.Witness {
-		p.tag(`<li><pre><b>%s</b> %s</pre><p class="dim">Runs unasked: <code>%s</code> %s</p>`, step.Tool, p.step(step), redact(step.Rule.Text), p.where(step.Rule))
+		p.tag(`<li><pre><b>%s</b> %s</pre><p class="dim">Runs unasked: <code>%s</code> %s</p>`, step.Tool, p.step(step), Redact(step.Rule.Text), p.where(step.Rule))
 	}
 	p.tag(`</ol>`)
 }

@@ -110,7 +110,7 @@ func encode(out *bufio.Writer, value any) {
 
 func (p Project) json() jsonProject {
 	out := jsonProject{Schema: schema, Verdict: p.Verdict(), Dir: p.Dir, Rules: p.Results[0].Policy.Rules, Assumptions: p.assumptions(), Sources: p.sources()}
-	rule := func(r policy.Rule) jsonRule { return jsonRule{redact(r.Text), p.Boundary.Short(r.File), r.Line} }
+	rule := func(r policy.Rule) jsonRule { return jsonRule{Redact(r.Text), p.Boundary.Short(r.File), r.Line} }
 	// A cause is in most regions, and redacting it is the costly part.
 	causes := map[check.Cause]jsonCause{}
 	for _, result := range p.Results {

@@ -98,11 +98,11 @@ func (m markdown) witness(f finding) {
 	m.line("\n### Witness for %s in %s mode\n\n```mermaid\nflowchart TD", span(f.Region), span(f.mode))
 	m.line(`  s0(["The agent"])`)
 	for i, step := range f.Witness {
-		m.line(`  s%d -->|"%s"| s%d["%s"]`, i, label(Cut(redact(step.Rule.Text), 60)), i+1, label(Cut(step.Tool+": "+m.step(step), 160)))
+		m.line(`  s%d -->|"%s"| s%d["%s"]`, i, label(Cut(Redact(step.Rule.Text), 60)), i+1, label(Cut(step.Tool+": "+m.step(step), 160)))
 	}
 	m.line("  s%d ==> region([\"%s\"])\n```\n", len(f.Witness), label(f.Region+" "+check.Bypass.String()))
 	for i, step := range f.Witness {
-		m.line("%d. %s %s, allowed by %s %s", i+1, span(step.Tool), span(m.fit(m.step(step), 10*maxWidth)), span(m.fit(redact(step.Rule.Text), 2*maxWidth)), span(m.where(step.Rule)))
+		m.line("%d. %s %s, allowed by %s %s", i+1, span(step.Tool), span(m.fit(m.step(step), 10*maxWidth)), span(m.fit(Redact(step.Rule.Text), 2*maxWidth)), span(m.where(step.Rule)))
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"countersign/internal/check"
 	"countersign/internal/config"
 	"countersign/internal/effect"
+	"countersign/internal/plural"
 	"countersign/internal/policy"
 	"countersign/internal/safe"
 	"countersign/internal/shell"
@@ -47,7 +48,7 @@ func (p Project) advice(c check.Cause) string {
 	case fix != "":
 		return fix
 	case c.File != "" && hook:
-		return `add "Edit(` + redact(c.File) + `)" to "deny"`
+		return `add "Edit(` + Redact(c.File) + `)" to "deny"`
 	case c.Power == check.RunsWritten && (hook || c.Rule.File == ""):
 		return "gate what writes those files"
 	case hook:
@@ -170,7 +171,7 @@ func (p Project) assumptions() []string {
 	for _, r := range p.Results {
 		proved := slices.ContainsFunc(r.Findings, func(f check.Finding) bool { return f.Verdict == check.Proof })
 		for _, a := range r.Assumptions {
-			if a = redact(a); proved && !slices.Contains(all, a) {
+			if a = Redact(a); proved && !slices.Contains(all, a) {
 				all = append(all, a)
 			}
 		}
@@ -184,7 +185,7 @@ func (p Project) sources() []policy.Source {
 		sources = append(sources, policy.Source{Name: file, Status: "read"})
 	}
 	for i := range sources {
-		sources[i].Name, sources[i].Detail = p.Boundary.Short(sources[i].Name), redact(sources[i].Detail)
+		sources[i].Name, sources[i].Detail = p.Boundary.Short(sources[i].Name), Redact(sources[i].Detail)
 	}
 	return sources
 }
@@ -214,12 +215,13 @@ func (p Project) sourceList(detailed bool) []string {
 func summed(names []string, mark, noun string) []string {
 	rest := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return strings.Contains(name, mark) })
 	if n := len(names) - len(rest); n > 2 {
-		return append(rest, Count(n, noun))
+		return append(rest, plural.Of(n, noun))
 	}
 	return names
 }
 
-func redact(text string) string {
+// Redact returns text from a policy or a call as a person may see it.
+func Redact(text string) string {
 	text, _ = safe.Redact(shell.Show(text))
 	return text
 }
@@ -227,10 +229,8 @@ func redact(text string) string {
 // details returns what is known of a cause beyond its rule. They may quote a word of the rule, which
 // on its own may no longer look like the credential that it is.
 func details(c check.Cause) (what, fix string) {
-	if c.Power == check.Unknown && c.Rule.Text != "" {
-		if _, found := safe.Redact(c.Rule.Text); len(found) > 0 {
-			return "not all of it is in the catalog", ""
-		}
+	if c.Power == check.Unknown && safe.HoldsSecret(c.Rule.Text) {
+		return "not all of it is in the catalog", ""
 	}
-	return redact(c.What), redact(c.Fix)
+	return Redact(c.What), Redact(c.Fix)
 }

@@ -7,6 +7,7 @@ import (
 
 	"countersign/internal/check"
 	"countersign/internal/config"
+	"countersign/internal/plural"
 	"countersign/internal/policy"
 )
 
@@ -44,7 +45,7 @@ type entry struct {
 
 // name returns what an entry is about: its rule or, with none, the file that is in doubt.
 func (p Project) name(e entry) string {
-	return cmp.Or(redact(e.Rule.Text), p.where(e.Rule), "the settings")
+	return cmp.Or(Redact(e.Rule.Text), p.where(e.Rule), "the settings")
 }
 
 func (p Project) entries() []entry {
@@ -105,7 +106,7 @@ func (p Project) entries() []entry {
 func (p Project) reason(region string, rule policy.Rule) string {
 	for _, a := range p.Accepted {
 		if check.Accepts(a, region, rule) {
-			return redact(a.Reason)
+			return Redact(a.Reason)
 		}
 	}
 	return ""
@@ -129,7 +130,7 @@ func (p Project) notices() []string {
 		list = append(list, fmt.Sprintf("%s has changed since %s. Review it: once merged, it decides what counts.", config.ProjectFile, p.Since.Ref))
 	}
 	for _, a := range p.unused() {
-		list = append(list, fmt.Sprintf("The acceptance of %s in %s matches no finding. Correct or remove it.", redact(a.Rule), a.Region))
+		list = append(list, fmt.Sprintf("The acceptance of %s in %s matches no finding. Correct or remove it.", Redact(a.Rule), a.Region))
 	}
 	return list
 }
@@ -148,11 +149,11 @@ func (p Project) outcome(entries []entry) string {
 	case p.Since != nil && failing == 0:
 		return "Passes: nothing is worse than at " + p.Since.Ref + "."
 	case p.Since != nil:
-		return fmt.Sprintf("Fails: %s worse than at %s.", Count(failing, "finding"), p.Since.Ref)
+		return fmt.Sprintf("Fails: %s worse than at %s.", plural.Of(failing, "finding"), p.Since.Ref)
 	case accepted > 0 && failing == 0:
 		return "Passes: every finding has been accepted. That is not a proof."
 	case accepted > 0:
-		return fmt.Sprintf("Fails: %s accepted, %d not.", Count(accepted, "finding"), failing)
+		return fmt.Sprintf("Fails: %s accepted, %d not.", plural.Of(accepted, "finding"), failing)
 	}
 	return ""
 }

@@ -169,7 +169,7 @@ func (run *sarifRun) add(p Project) {
 			result.Level = "error"
 		}
 		// No line, verdict or place on this machine goes in, so a finding keeps its identity as the file changes.
-		identity := strings.ReplaceAll(strings.Join([]string{e.Region, p.Boundary.Root, p.Boundary.Short(e.Rule.File), cmp.Or(redact(e.Rule.Text), what)}, "\x00"), run.repository, "")
+		identity := strings.ReplaceAll(strings.Join([]string{e.Region, p.Boundary.Root, p.Boundary.Short(e.Rule.File), cmp.Or(Redact(e.Rule.Text), what)}, "\x00"), run.repository, "")
 		twins[identity]++
 		result.Fingerprints = map[string]string{"countersign/v1": fmt.Sprintf("%.16x:%d", sha256.Sum256([]byte(identity)), twins[identity])}
 		if p.Since != nil {

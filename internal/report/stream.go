@@ -68,7 +68,7 @@ func (r *Report) Add(p Project) {
 
 // Fail notes a folder that couldn't be checked.
 func (r *Report) Fail(dir string, err error) {
-	r.failures = append(r.failures, failure{dir, redact(err.Error())})
+	r.failures = append(r.failures, failure{dir, Redact(err.Error())})
 }
 
 // Close ends the report, and returns the code that check ends with.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"countersign/internal/check"
+	"countersign/internal/plural"
 	"countersign/internal/safe"
 )
 
@@ -39,16 +40,16 @@ func (t *textFormat) add(p Project) {
 		return
 	}
 	blamed, doubted := t.unsettled()
-	why := Count(p.Results[0].Policy.Rules, "rule")
+	why := plural.Of(p.Results[0].Policy.Rules, "rule")
 	switch {
 	case p.Since != nil || p.status() != p.Verdict():
 		why = p.outcome(p.entries())
 	case len(blamed) > 0:
-		why = fmt.Sprintf("%s can %s%s", Cut(redact(blamed[0].Rule.Text), 44), blamed[0].Power, andMore(len(blamed)-1))
+		why = fmt.Sprintf("%s can %s%s", Cut(Redact(blamed[0].Rule.Text), 44), blamed[0].Power, andMore(len(blamed)-1))
 	case len(doubted) == 1 && doubted[0].Power == check.Screened:
 		why = "only " + doubted[0].Rule.Text + "'s classifier is in doubt"
 	case len(doubted) > 0:
-		why = Cut(cmp.Or(redact(doubted[0].Rule.Text), p.where(doubted[0].Rule)), 30) + ": " + Cut(doubt(doubted[0]), 44) + andMore(len(doubted)-1)
+		why = Cut(cmp.Or(Redact(doubted[0].Rule.Text), p.where(doubted[0].Rule)), 30) + ": " + Cut(doubt(doubted[0]), 44) + andMore(len(doubted)-1)
 	}
 	t.rows = append(t.rows, row{p.Verdict(), safe.Line(p.Dir), safe.Line(why)})
 	if t.common == nil {
@@ -90,7 +91,7 @@ func (t *textFormat) end(all totals) {
 		t.heading("Commonest causes")
 	}
 	for _, c := range common[:min(len(common), maxCommon)] {
-		t.line("  %5d projects  %s can %s", t.common[c], Cut(redact(c.rule), 50), c.power)
+		t.line("  %5d projects  %s can %s", t.common[c], Cut(Redact(c.rule), 50), c.power)
 	}
 	if len(t.rows) > 0 {
 		t.line("")

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"countersign/internal/check"
+	"countersign/internal/plural"
 	"countersign/internal/policy"
 	"countersign/internal/safe"
 )
@@ -31,7 +32,7 @@ type page struct {
 
 func (p page) write() {
 	first := p.Results[0]
-	p.line("%s  %s: %s, %s", p.verdict(p.Verdict(), 0), safe.Line(p.Dir), Count(first.Policy.Rules, "rule"), Count(first.Actions, "modelled action"))
+	p.line("%s  %s: %s, %s", p.verdict(p.Verdict(), 0), safe.Line(p.Dir), plural.Of(first.Policy.Rules, "rule"), plural.Of(first.Actions, "modelled action"))
 	p.table()
 	var entries []entry
 	if p.Since != nil || len(p.Accepted) > 0 {
@@ -157,14 +158,6 @@ func (p page) fit(text string, width int) string {
 	return Cut(text, width)
 }
 
-// Count writes a number with its noun.
-func Count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
-}
-
 func (p page) table() {
 	width := 0
 	for _, f := range p.Results[0].Findings {
@@ -192,7 +185,7 @@ func (p page) witness(f finding) {
 	p.heading(fmt.Sprintf("Witness for %s in %s mode: the agent runs %s unasked", safe.Line(f.Region), f.mode, steps))
 	for i, step := range f.Witness {
 		p.line("  %d. %s  %s", i+1, safe.Line(step.Tool), p.paint("36", p.fit(p.step(step), 4*maxWidth)))
-		p.line("     %s", p.paint("2", p.fit(strings.TrimSpace(redact(step.Rule.Text)+"  "+p.where(step.Rule)), maxWidth)))
+		p.line("     %s", p.paint("2", p.fit(strings.TrimSpace(Redact(step.Rule.Text)+"  "+p.where(step.Rule)), maxWidth)))
 	}
 }
 
@@ -242,7 +235,7 @@ func (p page) causes(causes []check.Cause) {
 		if len(shown) < len(group) {
 			more = ", such as"
 		}
-		p.line("  %s can %s%s", Count(len(group), "rule"), power, more)
+		p.line("  %s can %s%s", plural.Of(len(group), "rule"), power, more)
 		for _, c := range shown {
 			rule := p.rule(c.Rule)
 			p.line("    %s  %s", rule, p.paint("2", p.fit(means(c), max(12, maxWidth-6-utf8.RuneCountInString(rule)))))
@@ -255,7 +248,7 @@ func (p page) causes(causes []check.Cause) {
 	case slices.ContainsFunc(causes, func(c check.Cause) bool { return p.advice(c) == usualFix }):
 		p.line(`  Narrow each such rule to the exact calls that you use, or move it from "allow" to "ask".`)
 	default:
-		p.line("  %s: %s", p.fit(redact(causes[0].Rule.Text), 40), p.fit(p.advice(causes[0]), 2*maxWidth))
+		p.line("  %s: %s", p.fit(Redact(causes[0].Rule.Text), 40), p.fit(p.advice(causes[0]), 2*maxWidth))
 	}
 	if len(causes) > maxRules && !p.Verbose {
 		p.line("  `countersign fix` finds the cheapest edit, and --verbose lists all %d causes.", len(causes))
@@ -279,7 +272,7 @@ func means(c check.Cause) string {
 }
 
 func (p page) rule(r policy.Rule) string {
-	return strings.TrimSpace(p.fit(p.where(r), 50) + "  " + p.fit(redact(r.Text), ruleWidth))
+	return strings.TrimSpace(p.fit(p.where(r), 50) + "  " + p.fit(Redact(r.Text), ruleWidth))
 }
 
 func (p page) doubts(causes []check.Cause) {

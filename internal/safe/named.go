@@ -1,6 +1,10 @@
 package safe
 
-import "strings"
+import (
+	"strings"
+
+	"countersign/internal/wordlist"
+)
 
 // named redacts the value that follows a word such as password, in any of the usual notations.
 func (s *scanner) named(i, end int) int {
@@ -66,7 +70,7 @@ func (s *scanner) named(i, end int) int {
 	case Authorization:
 		start := s.span(from, quote)
 		scheme := s.span(start, letter)
-		if s.at(scheme) == ' ' && among(strings.ToLower(s.text[start:scheme]), " bearer basic token bot apikey key negotiate ") {
+		if s.at(scheme) == ' ' && wordlist.Has(" bearer basic token bot apikey key negotiate ", strings.ToLower(s.text[start:scheme])) {
 			from, test = s.span(scheme, space), anything
 		}
 	}
@@ -184,7 +188,7 @@ func (test evidence) shownBy(value string, quoted, ending bool) bool {
 	case notOption:
 		return value[0] != '-'
 	case lastWord:
-		return odd || ending && !among(value, " string str String required ")
+		return odd || ending && !wordlist.Has(" string str String required ", value)
 	case unlikeWord:
 		return odd
 	case quotedOnly:

@@ -1,6 +1,10 @@
 package safe
 
-import "strings"
+import (
+	"strings"
+
+	"countersign/internal/wordlist"
+)
 
 // lookAround is how far one command is searched for what it does with its neighbour's text. It keeps the pass linear.
 const lookAround = 200
@@ -159,7 +163,7 @@ func (s *scanner) option(i, end int) int {
 		return 0
 	}
 	name, from := word, end
-	curl := among("--proxy-user", s.logins)
+	curl := wordlist.Has(s.logins, "--proxy-user")
 	switch {
 	case word[1] == '-':
 	case curl && len(word) <= 6 && word[len(word)-1] == 'u': // as in -sSu
@@ -169,13 +173,13 @@ func (s *scanner) option(i, end int) int {
 	}
 	apart := s.span(from, func(c byte) bool { return c == ' ' || c == '=' })
 	switch {
-	case among(name, s.joined) && s.at(from) != ' ':
+	case wordlist.Has(s.joined, name) && s.at(from) != ' ':
 		return s.value(from, Password, anything)
-	case among(name, s.options):
+	case wordlist.Has(s.options, name):
 		return s.value(apart, Password, notOption)
 	case curl && name == "-b":
 		return s.cookies(s.span(apart, quote))
-	case among(name, s.logins):
+	case wordlist.Has(s.logins, name):
 		from = s.span(apart, quote)
 		mark := s.span(from, func(c byte) bool { return (valueByte(c) || c == '\\') && c != ':' && (curl || c != '%' && c != ',') })
 		if !valueByte(s.at(mark)) {

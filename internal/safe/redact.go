@@ -53,6 +53,12 @@ func Clean(text string) string {
 	return Line(text)
 }
 
+// HoldsSecret reports whether Redact would find anything in text.
+func HoldsSecret(text string) bool {
+	_, found := Redact(text)
+	return len(found) > 0
+}
+
 // scanner is one pass over a text. Its methods take a position, and return where to go on from.
 type scanner struct {
 	text  string

@@ -4,6 +4,8 @@ import (
 	"encoding/base64"
 	"net/netip"
 	"strings"
+
+	"countersign/internal/wordlist"
 )
 
 func upper(c byte) bool    { return c >= 'A' && c <= 'Z' }
@@ -28,11 +30,6 @@ func quotable(c byte) bool { return c > ' ' && !quote(c) && c != '`' && c != '/'
 
 func hasDigit(text string) bool { return strings.ContainsAny(text, "0123456789") }
 
-// among reports whether word is in list, which has a space before and after each of its words.
-func among(word, list string) bool {
-	return word != "" && len(word) < 24 && strings.Contains(list, " "+word+" ")
-}
-
 // nameCategory returns the category of the values that go by a name such as DB_PASSWORD or apiKey.
 func nameCategory(name string, inQuery bool) string {
 	name = strings.TrimRight(name, "0123456789_-")
@@ -51,7 +48,7 @@ func nameCategory(name string, inQuery bool) string {
 	switch {
 	case strings.HasPrefix(name, "--no-"):
 		return ""
-	case ends("password"), ends("passwd"), ends("passphrase"), part("pass"), part("pwd"), part("pw"), among(name, " pass PASS SSHPASS pwd Pwd "),
+	case ends("password"), ends("passwd"), ends("passphrase"), part("pass"), part("pwd"), part("pw"), wordlist.Has(" pass PASS SSHPASS pwd Pwd ", name),
 		ends("storepass"), ends("keypass"), ends("requirepass"), ends("masterauth"), ends("passcode"), part("passin"), part("passout"), part("psk"), name == "psk":
 		return Password
 	case ends("token"), part("pat"), name == "--otp", ends("sessionid"), ends("jwt"):
@@ -71,11 +68,11 @@ func nameCategory(name string, inQuery bool) string {
 			}
 		}
 		last := rest[strings.LastIndexByte(rest, '_')+1:]
-		if inQuery && rest == "" || strings.HasSuffix(name, "_KEY") && !among(last, " public primary foreign cache sort partition storage ") {
+		if inQuery && rest == "" || strings.HasSuffix(name, "_KEY") && !wordlist.Has(" public primary foreign cache sort partition storage ", last) {
 			return APIKey
 		}
 	}
-	if at := strings.LastIndexByte(name, '_'); at > 0 && among(name[at+1:], " PROD PRODUCTION STAGING DEV TEST LIVE VALUE ") {
+	if at := strings.LastIndexByte(name, '_'); at > 0 && wordlist.Has(" PROD PRODUCTION STAGING DEV TEST LIVE VALUE ", name[at+1:]) {
 		return nameCategory(name[:at], false)
 	}
 	return ""
@@ -120,7 +117,7 @@ func placeholder(value string) bool {
 	}
 	return strings.HasPrefix(value, "[redacted") || strings.HasPrefix(value, "{") || strings.Trim(value, "*.:,") == "" || len(value) == 2 && value[0] == '%' ||
 		strings.Contains(value, "\ue000") || strings.Contains(value, "\ue001") ||
-		among(strings.ToLower(value), " true false null nil none undefined yes no on off 0 1 read write include omit same-origin ")
+		wordlist.Has(" true false null nil none undefined yes no on off 0 1 read write include omit same-origin ", strings.ToLower(value))
 }
 
 // place reports whether value is a path, a URL or a host, which the signer has to see.

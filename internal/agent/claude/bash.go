@@ -7,6 +7,7 @@ import (
 	"unicode"
 
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // shell decides a command for the Bash or Monitor tool. With leave, it asks to run outside the sandbox.
@@ -58,7 +59,7 @@ func (j judge) byCommands(s *script, paths ruling, leave bool) ruling {
 		}
 	}
 	// Where there is a classifier, no allow rule counts for a test in brackets.
-	tests := j.classify && slices.ContainsFunc(s.commands, func(c simpleCommand) bool { return among(c.words[0].value, "[ [[") && c.readOnly() })
+	tests := j.classify && slices.ContainsFunc(s.commands, func(c simpleCommand) bool { return wordlist.Has("[ [[", c.words[0].value) && c.readOnly() })
 	for _, text := range []string{s.text, s.chain()} {
 		if r := j.exactly(text, risk == "" && !s.blind); r.stand == allowed && !tests {
 			return r
@@ -134,19 +135,19 @@ func (j judge) feeds(words []shellWord) bool {
 	if len(inner) > 1 && inner[0] == "git" {
 		return inner[1] == "diff" || strings.HasPrefix(inner[1], "-")
 	}
-	return len(inner) > 0 && (among(inner[0], notThroughXargs) ||
-		j.guardsReads() && among(inner[0], checkedReaders+" grep egrep fgrep"))
+	return len(inner) > 0 && (wordlist.Has(notThroughXargs, inner[0]) ||
+		j.guardsReads() && wordlist.Has(checkedReaders+" grep egrep fgrep", inner[0]))
 }
 
 func (c simpleCommand) readOnly() bool {
-	return keepsReadOnly(c.env) && (len(c.env) == 0 || !among(c.words[0].value, "[ command")) && readOnly(bareCommand(c.words))
+	return keepsReadOnly(c.env) && (len(c.env) == 0 || !wordlist.Has("[ command", c.words[0].value)) && readOnly(bareCommand(c.words))
 }
 
 // keepsReadOnly reports whether a command still counts as read-only behind these assignments.
 func keepsReadOnly(env []string) bool {
 	return !slices.ContainsFunc(env, func(set string) bool {
 		name, _, _ := strings.Cut(set, "=")
-		return !harmlessAssignment(set) && !among(name, harmlessVariables)
+		return !harmlessAssignment(set) && !wordlist.Has(harmlessVariables, name)
 	})
 }
 
@@ -157,7 +158,7 @@ func isAcceptedEdit(c simpleCommand) bool {
 	if words[0].value == "touch" && len(c.env)+len(c.words) > len(words) {
 		return false // oddly, it alone counts only if it comes first
 	}
-	return (among(words[0].value, acceptedCommands) || isSimpleSed(words, true)) && keepsReadOnly(c.env) && ascii && !strings.Contains(c.text, "<<<")
+	return (wordlist.Has(acceptedCommands, words[0].value) || isSimpleSed(words, true)) && keepsReadOnly(c.env) && ascii && !strings.Contains(c.text, "<<<")
 }
 
 // forCommand returns an allow rule for a simple command. With throughXargs, a rule that ends in a

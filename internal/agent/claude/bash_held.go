@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // heldScript looks for a deny or ask rule that matches a script, or any command in it.
@@ -18,7 +19,7 @@ func (j judge) heldScript(s *script) ruling {
 		next := j.held(func(set *ruleSet) *rule { return set.forAny(texts, false) })
 		next = firmer(next, j.held(func(set *ruleSet) *rule { return set.forQuoted(c, len(s.redirects) > 0) }))
 		// An ask that spells out the command beats a wildcard deny.
-		if next.stand == denied && s.opaque == "" && !among(unwrapped(c.words, plainWrappers)[0].value, textWrappers) {
+		if next.stand == denied && s.opaque == "" && !wordlist.Has(textWrappers, unwrapped(c.words, plainWrappers)[0].value) {
 			if exact := j.held(func(set *ruleSet) *rule { return set.forAny(texts, true) }); exact.stand == asked {
 				if r.rule == next.rule { // it matched the whole pipeline only by this command
 					r = exact
@@ -57,7 +58,7 @@ func (set *ruleSet) forQuoted(c simpleCommand, redirected bool) *rule {
 		words = unwrapped(words, plainWrappers)
 	}
 	wrapper := words[0].value
-	if !among(wrapper, textWrappers) && (wrapper != "env" || !redirected) {
+	if !wordlist.Has(textWrappers, wrapper) && (wrapper != "env" || !redirected) {
 		return nil
 	}
 	written := joinWritten(unwrapped(unwrapped(words, wrapper), plainWrappers))
@@ -78,14 +79,14 @@ func (r *rule) spells(text string) bool {
 // disguises returns the texts that a deny or ask rule is tried on.
 func (c simpleCommand) disguises() []string {
 	first := c.words[0].value
-	if len(c.env) == 0 && strings.Trim(c.text, wordChars+" ") == "" && !strings.Contains(first, "/") && !among(first, plainWrappers+" "+otherWrappers) {
+	if len(c.env) == 0 && strings.Trim(c.text, wordChars+" ") == "" && !strings.Contains(first, "/") && !wordlist.Has(plainWrappers+" "+otherWrappers, first) {
 		return []string{c.text, squeeze(c.text)} // most of the checker's questions
 	}
 	texts := append(c.spellings(), c.text)
 	if words := unwrapped(c.words, plainWrappers); len(words) < len(c.words) {
 		texts = append(texts, joinWritten(words))
 	}
-	if last := len(c.words) - 1; among(first, "[ [[") && among(c.words[last].value, "] ]]") {
+	if last := len(c.words) - 1; wordlist.Has("[ [[", first) && wordlist.Has("] ]]", c.words[last].value) {
 		texts = append(texts, strings.Join(wordValues(c.words[:last]), " "))
 	}
 	words := slices.DeleteFunc(slices.Clone(c.words[1:]), func(w shellWord) bool { // these may come to nothing
@@ -115,7 +116,7 @@ func (c simpleCommand) disguises() []string {
 		if name != first && shell.Known(name) {
 			texts = append(texts, plain[len(first)-len(name):])
 		}
-		if !among(name, plainWrappers) && !among(name, otherWrappers) {
+		if !wordlist.Has(plainWrappers, name) && !wordlist.Has(otherWrappers, name) {
 			break
 		}
 		if name == "stdbuf" || name == "nice" && len(words) > 1 && words[1].value != "-n" {

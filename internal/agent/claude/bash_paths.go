@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // place is where a script's commands run.
@@ -22,7 +23,7 @@ func (j judge) placeOf(s *script) place {
 	p := place{dir: j.cwd}
 	for i, c := range s.commands {
 		words := unwrapped(c.words, plainWrappers)
-		if !among(words[0].value, "cd pushd") {
+		if !wordlist.Has("cd pushd", words[0].value) {
 			continue
 		}
 		to := "~"
@@ -67,10 +68,10 @@ func (j judge) scriptPaths(s *script) (r ruling) {
 				uses = firmer(uses, j.fileUse(use, j.cwd))
 			}
 		}
-		if among(program, "cp mv") && uses.stand < denied && slices.ContainsFunc(words, func(w shellWord) bool { return strings.HasPrefix(w.value, "-") }) {
+		if wordlist.Has("cp mv", program) && uses.stand < denied && slices.ContainsFunc(words, func(w shellWord) bool { return strings.HasPrefix(w.value, "-") }) {
 			uses = uncheckable("what " + program + " changes when it has options")
 		}
-		if among(program, "cd pushd") && len(s.commands) > 1 { // its own redirects come before it
+		if wordlist.Has("cd pushd", program) && len(s.commands) > 1 { // its own redirects come before it
 			dir = at.dir
 		}
 		if program == "cd" && len(operands(words[1:], "")) > 1 {
@@ -151,7 +152,7 @@ func (j judge) criticalRemoval(s *script, depth int) ruling {
 	for _, c := range s.commands {
 		words := unwrapped(c.words, plainWrappers+" env")
 		program := baseName(words[0].value)
-		if among(program, "sh bash zsh") && len(words) > 2 && words[1].value == "-c" && depth < 3 {
+		if wordlist.Has("sh bash zsh", program) && len(words) > 2 && words[1].value == "-c" && depth < 3 {
 			if r := j.criticalRemoval(parseScript(words[2].value, j.home), depth+1); r.stand != allowed {
 				return r
 			}

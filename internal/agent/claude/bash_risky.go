@@ -3,6 +3,8 @@ package claude
 import (
 	"slices"
 	"strings"
+
+	"countersign/internal/wordlist"
 )
 
 const (
@@ -20,29 +22,29 @@ func riskyForm(words []shellWord) string {
 	program, args := words[0].value, words[1:]
 	has := func(test func(w shellWord) bool) bool { return slices.ContainsFunc(args, test) }
 	switch {
-	case among(program, evaluators), among(program, launchers),
-		program == "xargs" && len(args) > 0 && among(args[0].value, evaluators+" "+launchers+" ["),
+	case wordlist.Has(evaluators, program), wordlist.Has(launchers, program),
+		program == "xargs" && len(args) > 0 && wordlist.Has(evaluators+" "+launchers+" [", args[0].value),
 		program == "env" && len(args) > 0 && isShortOption(args[0].value, letters) && strings.Trim(args[0].value, "-iu0v") != "",
 		program == "env" && has(func(w shellWord) bool { return strings.HasPrefix(w.value, "-S") }):
 		return "what " + program + " runs"
 	case program == "find":
 		for i := 0; i < len(args); i++ {
-			if args[i].glob || args[i].computed() || among(args[i].value, findActions) {
+			if args[i].glob || args[i].computed() || wordlist.Has(findActions, args[i].value) {
 				return "find with " + args[i].value
 			}
-			if among(args[i].value, "-name -iname -path -ipath -regex -printf -newer") && i+1 < len(args) && !args[i+1].glob {
+			if wordlist.Has("-name -iname -path -ipath -regex -printf -newer", args[i].value) && i+1 < len(args) && !args[i+1].glob {
 				i++
 			}
 		}
-	case among(program, awks) && has(riskyAwk):
+	case wordlist.Has(awks, program) && has(riskyAwk):
 		return "this awk program"
 	case program == "jq" && has(func(w shellWord) bool {
-		return among(w.value, "-f -L --from-file --rawfile --slurpfile --library-path") || strings.Contains(w.value, "system(")
+		return wordlist.Has("-f -L --from-file --rawfile --slurpfile --library-path", w.value) || strings.Contains(w.value, "system(")
 	}):
 		return "this jq program"
-	case among(program, "test [ printf") && has(func(w shellWord) bool { return strings.Contains(w.value, "[$") }):
+	case wordlist.Has("test [ printf", program) && has(func(w shellWord) bool { return strings.Contains(w.value, "[$") }):
 		return "an array subscript"
-	case among(program, "test [ printf") && has(func(w shellWord) bool { return w.glob && w.written != "]" }):
+	case wordlist.Has("test [ printf", program) && has(func(w shellWord) bool { return w.glob && w.written != "]" }):
 		return "a pattern that could become an option"
 	}
 	return ""
@@ -57,5 +59,5 @@ func riskyAwk(w shellWord) bool {
 		}
 	}
 	_, printed, _ := strings.Cut(packed, "print")
-	return w.glob || w.computed() || among(option, awkOptions) || strings.Contains(strings.ReplaceAll(printed, "||", ""), "|")
+	return w.glob || w.computed() || wordlist.Has(awkOptions, option) || strings.Contains(strings.ReplaceAll(printed, "||", ""), "|")
 }

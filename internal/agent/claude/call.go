@@ -11,6 +11,7 @@ import (
 	"countersign/internal/agent"
 	"countersign/internal/effect"
 	"countersign/internal/policy"
+	"countersign/internal/wordlist"
 )
 
 // toolInput is a call's parameters.
@@ -114,7 +115,7 @@ func describe(tool string, in toolInput, cwd, home string) (call effect.Call, er
 		call = effect.Call{Action: effect.Foreign, Tool: tool}
 		if server, name, ok := splitMCP(tool); ok && name != "" {
 			call = effect.Call{Action: effect.MCP, Server: effect.Server{Name: server}, Tool: name}
-		} else if name := currentName(tool); (among(name, freeTools) || among(name, askedTools)) && in.Text("isolation") != "remote" ||
+		} else if name := currentName(tool); (wordlist.Has(freeTools, name) || wordlist.Has(askedTools, name)) && in.Text("isolation") != "remote" ||
 			name == "ExitWorktree" && in.Text("action") == "keep" {
 			call.Action = effect.Inert
 		}

@@ -9,6 +9,7 @@ import (
 
 	"countersign/internal/effect"
 	"countersign/internal/policy"
+	"countersign/internal/wordlist"
 )
 
 // judge decides calls in one state of a session.
@@ -217,9 +218,9 @@ func (j judge) byRules(tool string, find func(*ruleSet) *rule) ruling {
 
 func (j judge) otherTool(tool string) ruling {
 	switch {
-	case among(tool, freeTools):
+	case wordlist.Has(freeTools, tool):
 		return builtIn(tool)
-	case among(tool, "AskUserQuestion ExitPlanMode"):
+	case wordlist.Has("AskUserQuestion ExitPlanMode", tool):
 		return ruling{stand: personal, why: "the tool is a question to the user"}
 	}
 	return j.wholeTool(tool)

@@ -13,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"countersign/internal/policy"
+	"countersign/internal/wordlist"
 )
 
 // extension is a skill, command or subagent whose front matter widens the policy once it is invoked.
@@ -177,7 +178,7 @@ func (s *Settings) readExtension(file, tool, name string, from origin) {
 	s.sources = append(s.sources, policy.Source{Name: file, Status: "read"})
 	s.extensions = append(s.extensions, e)
 	e.unlock = &policy.Unlock{Step: input.step(tool), Rule: first.rule(tool + "(" + e.name + ")")}
-	e.userOnly = tool == "Skill" && (e.hidden || among(s.setting(userScope, "skillOverrides", e.name).text(), "off user-invocable-only"))
+	e.userOnly = tool == "Skill" && (e.hidden || wordlist.Has("off user-invocable-only", s.setting(userScope, "skillOverrides", e.name).text()))
 
 	if from.scope >= s.lowestFor("allowManagedPermissionRulesOnly") {
 		for _, item := range tools.items() {
@@ -186,7 +187,7 @@ func (s *Settings) readExtension(file, tool, name string, from origin) {
 			}
 		}
 	}
-	if among(mode.text(), "acceptEdits auto") { // it can't choose bypassPermissions, and the rest allow no more
+	if wordlist.Has("acceptEdits auto", mode.text()) { // it can't choose bypassPermissions, and the rest allow no more
 		e.mode, e.modeRule = mode.text(), mode.rule("permissionMode: "+mode.text())
 	}
 	if s.hooksRun(from.scope) {

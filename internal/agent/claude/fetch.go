@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // documentation is what WebFetch reaches without a rule: whole hosts, and folders of some.
@@ -27,7 +28,7 @@ const documentation = "docs.python.org platform.claude.com code.claude.com claud
 func isDocumentation(u *url.URL) bool {
 	host := strings.ToLower(u.Hostname())
 	top, _, _ := strings.Cut(strings.TrimPrefix(path.Clean(u.Path), "/"), "/")
-	return among(host, documentation) || among(host+"/"+top, documentation) && !strings.Contains(u.EscapedPath(), "%")
+	return wordlist.Has(documentation, host) || wordlist.Has(documentation, host+"/"+top) && !strings.Contains(u.EscapedPath(), "%")
 }
 
 func plainHost(host string) string { return strings.TrimRight(strings.ToLower(host), ".") }

@@ -11,6 +11,7 @@ import (
 	"countersign/internal/effect"
 	"countersign/internal/policy"
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 const anyURL = "https://" + shell.Rest + "/" + shell.Rest
@@ -50,10 +51,10 @@ func (j judge) ruleGrants(set *ruleSet) []policy.Grant {
 				g := shellGrant(r.Rule, command)
 				g.Confined = sealedIn && !j.sandbox.mayExclude(r.pattern)
 				if program, _, _ := strings.Cut(command, " "); r.pattern.open() && !shell.Known(command) {
-					g.Guarded = among(program, checkedWriters+" cat find")
+					g.Guarded = wordlist.Has(checkedWriters+" cat find", program)
 					if program == "find" {
 						g.Without = strings.Fields(findActions)
-					} else if among(program, awks) {
+					} else if wordlist.Has(awks, program) {
 						g.Without = strings.Fields(awkOptions)
 					}
 				}
@@ -153,17 +154,17 @@ type family struct {
 func (r *rule) findFamily() (string, bool) {
 	text := strings.Join(r.pattern.parts, shell.Rest)
 	program, _, _ := strings.Cut(text, " ")
-	keyword := among(program, "if then elif else fi for while until do done case esac select function { }")
+	keyword := wordlist.Has("if then elif else fi for while until do done case esac select function { }", program)
 	if !r.pattern.open() {
 		return text, !keyword && strings.Trim(text, wordChars+" =@+,") == "" || parses(text) || strings.Contains(text, "\n")
 	}
 	// "text:*" also matches the bare text, whatever that holds.
 	head := r.pattern.head()
 	bareText := func() (string, bool) { return head, strings.HasSuffix(r.content, ":*") && parses(head) }
-	if among(head, evaluators) {
+	if wordlist.Has(evaluators, head) {
 		return "", false
 	}
-	if keyword || among(program, evaluators) {
+	if keyword || wordlist.Has(evaluators, program) {
 		return bareText()
 	}
 	if strings.Trim(text, wordChars+" =@+,"+shell.Rest) == "" {

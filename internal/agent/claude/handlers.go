@@ -10,6 +10,7 @@ import (
 	"countersign/internal/effect"
 	"countersign/internal/policy"
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 const (
@@ -109,8 +110,8 @@ func (s *Settings) shellCall(command, root string) effect.Call {
 
 func (s *Settings) addHooks(events node, root string, after *policy.Unlock) {
 	for event, groups := range events.members {
-		if !among(event, toolEvents) && !among(event, sessionEvents) &&
-			!among(event, "SessionStart Setup ConfigChange Elicitation ElicitationResult DirectoryAdded PreModelSwitch PostModelSwitch") {
+		if !wordlist.Has(toolEvents, event) && !wordlist.Has(sessionEvents, event) &&
+			!wordlist.Has("SessionStart Setup ConfigChange Elicitation ElicitationResult DirectoryAdded PreModelSwitch PostModelSwitch", event) {
 			continue
 		}
 		for _, group := range groups.items() {
@@ -119,10 +120,10 @@ func (s *Settings) addHooks(events node, root string, after *policy.Unlock) {
 				if !ok {
 					continue
 				}
-				hook.After, hook.Soon, hook.Later = after, among(event, sessionEvents), strings.HasPrefix(event, "PostToolUse")
-				if among(event, toolEvents) {
+				hook.After, hook.Soon, hook.Later = after, wordlist.Has(sessionEvents, event), strings.HasPrefix(event, "PostToolUse")
+				if wordlist.Has(toolEvents, event) {
 					hook.Fires = s.trigger(group.get("matcher").text(), handler.get("if").text())
-				} else if among(event, wordyEvents) {
+				} else if wordlist.Has(wordyEvents, event) {
 					hook.Fires = func(policy.Step) bool { return false }
 				}
 				s.hooks = append(s.hooks, hook)
@@ -157,7 +158,7 @@ func (s *Settings) handler(event string, n node, root string) (hook policy.Hook,
 	default:
 		return hook, false
 	}
-	if among(event, "PreToolUse PermissionRequest") && !n.get("async").isTrue() {
+	if wordlist.Has("PreToolUse PermissionRequest", event) && !n.get("async").isTrue() {
 		hook.Approves = approves
 	}
 	return hook, true

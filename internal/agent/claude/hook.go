@@ -11,6 +11,7 @@ import (
 	"countersign/internal/boundary"
 	"countersign/internal/effect"
 	"countersign/internal/policy"
+	"countersign/internal/wordlist"
 )
 
 const preToolUse = "PreToolUse"
@@ -50,7 +51,7 @@ func (a Agent) Call(p *agent.Payload, dir, root string) (effect.Call, error) {
 	}
 	step := policy.Step{Tool: p.Tool, Input: p.Input}
 	call, err := toCall(step, params, dir, func(name string) effect.Server { return FindServer(root, a.Options, name) })
-	if call.Action == effect.Foreign && !among(p.Tool, foreignTools) {
+	if call.Action == effect.Foreign && !wordlist.Has(foreignTools, p.Tool) {
 		call = agent.Guess(p.Tool, params, dir)
 	}
 	if err == nil && loadsSkills(p.Tool) {

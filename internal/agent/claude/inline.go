@@ -9,6 +9,7 @@ import (
 	"countersign/internal/effect"
 	"countersign/internal/policy"
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // inlineCommand finds what the agent runs as it loads a skill: !`command`, or a fence that opens with "!".
@@ -83,7 +84,7 @@ func withArguments(command, args string) string {
 	})
 }
 
-func loadsSkills(tool string) bool { return among(currentName(tool), "Skill Agent") }
+func loadsSkills(tool string) bool { return wordlist.Has("Skill Agent", currentName(tool)) }
 
 // withInlineCommands returns the call as the shell commands that it runs by loading skills, if there are any.
 // They fire no hook of their own, so this is the gate's one chance to judge them.

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"countersign/internal/wordlist"
 )
 
 const (
@@ -81,7 +83,7 @@ const (
 // tooBroadForAuto reports whether auto mode hands the calls of an allow rule to its classifier.
 func (r *rule) tooBroadForAuto() bool {
 	if r.tool != "Bash" || r.content == "" {
-		return among(r.tool, "Bash PowerShell Agent Monitor")
+		return wordlist.Has("Bash PowerShell Agent Monitor", r.tool)
 	}
 	head := r.pattern.parts[0]
 	words := strings.Fields(strings.ToLower(head))
@@ -97,9 +99,9 @@ func (r *rule) tooBroadForAuto() bool {
 	switch {
 	case program == "cmd" && len(words) > 1 && words[1] == "/c":
 		return true
-	case len(words) > 1 && among(program+"_"+words[1], scriptRunners):
+	case len(words) > 1 && wordlist.Has(scriptRunners, program+"_"+words[1]):
 		words = words[2:]
-	case among(program, interpreters):
+	case wordlist.Has(interpreters, program):
 		words = words[1:]
 	default:
 		return false

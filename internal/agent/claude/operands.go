@@ -3,6 +3,8 @@ package claude
 import (
 	"slices"
 	"strings"
+
+	"countersign/internal/wordlist"
 )
 
 // The agent checks the paths given to these programs, and to no others.
@@ -28,7 +30,7 @@ func operands(args []shellWord, valued string) []shellWord {
 		switch arg := args[i].value; {
 		case arg == "--":
 			return append(found, args[i+1:]...)
-		case among(arg, valued):
+		case wordlist.Has(valued, arg):
 			i++
 		case !strings.HasPrefix(arg, "-"):
 			found = append(found, args[i])
@@ -41,9 +43,9 @@ func operands(args []shellWord, valued string) []shellWord {
 func optionValues(args []shellWord, list string) []shellWord {
 	var found []shellWord
 	for i, arg := range args {
-		if option, value, attached := strings.Cut(arg.value, "="); attached && among(option, list) {
+		if option, value, attached := strings.Cut(arg.value, "="); attached && wordlist.Has(list, option) {
 			found = append(found, shellWord{value: value, written: value})
-		} else if among(arg.value, list) && i+1 < len(args) {
+		} else if wordlist.Has(list, arg.value) && i+1 < len(args) {
 			found = append(found, args[i+1])
 		}
 	}
@@ -64,7 +66,7 @@ func afterProgram(args []shellWord, inline, fromFile, valued string) []shellWord
 func fileUses(words []shellWord) []fileUse {
 	program, args := words[0].value, words[1:]
 	for program == "git" && len(args) > 1 && strings.HasPrefix(args[0].value, "-") { // its own options come before the subcommand
-		if among(args[0].value, "-c -C --git-dir --work-tree") {
+		if wordlist.Has("-c -C --git-dir --work-tree", args[0].value) {
 			args = args[1:]
 		}
 		args = args[1:]
@@ -75,25 +77,25 @@ func fileUses(words []shellWord) []fileUse {
 		if reads = operands(args, ""); len(args) == 0 {
 			reads = literalWords([]string{"~"})
 		}
-	case among(program, "cut paste column"):
+	case wordlist.Has("cut paste column", program):
 		reads = operands(args, "-d -f -c -b -s")
-	case among(program, checkedReaders):
+	case wordlist.Has(checkedReaders, program):
 		reads = append(operands(args, ""), optionValues(args, "--from-file --to-file")...)
-	case among(program, "grep egrep fgrep rg"):
+	case wordlist.Has("grep egrep fgrep rg", program):
 		reads = afterProgram(args, "-e --regexp", "-f --file",
 			"-A -B -C -m -g -t -T --glob --type --include --exclude --exclude-dir --max-count --max-depth --context")
 	case program == "jq":
 		reads = afterProgram(args, "", "-f", "--arg --argjson --indent")
-	case among(program, awks):
+	case wordlist.Has(awks, program):
 		reads = afterProgram(args, "-e", "-f", "-F -v")
 	case program == "sed":
 		if reads = afterProgram(args, "-e --expression", "-f --file", ""); !isSimpleSed(words, false) {
 			writes = reads
 		}
 	case program == "find":
-		start := slices.IndexFunc(args, func(w shellWord) bool { return !among(w.value, "-H -L -P") })
+		start := slices.IndexFunc(args, func(w shellWord) bool { return !wordlist.Has("-H -L -P", w.value) })
 		for _, arg := range args[max(start, 0):] {
-			if strings.HasPrefix(arg.value, "-") || among(arg.value, "( !") {
+			if strings.HasPrefix(arg.value, "-") || wordlist.Has("( !", arg.value) {
 				break
 			}
 			reads = append(reads, arg)
@@ -106,11 +108,11 @@ func fileUses(words []shellWord) []fileUse {
 		reads = afterProgram(args[1:], "-e", "-f", "-A -B -C")
 	case program == "cp" || program == "mv":
 		return copyUses(program, operands(args, ""))
-	case among(program, checkedWriters):
+	case wordlist.Has(checkedWriters, program):
 		writes = slices.DeleteFunc(operands(args, ""), func(w shellWord) bool { return program == "tee" && w.value == "/dev/null" })
 	}
 	recursive := func(w shellWord) bool { return w.value == "--recursive" || isShortOption(w.value, "rR") }
-	if len(reads) == 0 && (among(program, "ls find rg") || program == "grep" && slices.ContainsFunc(args, recursive)) {
+	if len(reads) == 0 && (wordlist.Has("ls find rg", program) || program == "grep" && slices.ContainsFunc(args, recursive)) {
 		reads = literalWords([]string{"."})
 	}
 	var uses []fileUse
@@ -153,11 +155,11 @@ func isSimpleSed(words []shellWord, edits bool) bool {
 		switch arg := w.value; {
 		case w.glob, w.computed():
 			return false
-		case among(arg, "-n --quiet --silent -nE -En -nr -rn"):
+		case wordlist.Has("-n --quiet --silent -nE -En -nr -rn", arg):
 			quiet = true
-		case among(arg, "-i --in-place"):
+		case wordlist.Has("-i --in-place", arg):
 			inPlace = true
-		case strings.HasPrefix(arg, "-") && !among(arg, "-E -r --regexp-extended --posix"):
+		case strings.HasPrefix(arg, "-") && !wordlist.Has("-E -r --regexp-extended --posix", arg):
 			return false
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"countersign/internal/wordlist"
 )
 
 // absolutePath returns name as a clean absolute path with forward slashes.
@@ -99,11 +101,11 @@ func (s *Settings) protected(name string) bool {
 		switch {
 		case part[0] != '.' && next != "": // only hidden folders are protected
 		case part == ".claude" && (next == "worktrees" || isAgentMemory(parts[i:])):
-		case among(part, protectedFolders), part == ".config" && next == "git":
+		case wordlist.Has(protectedFolders, part), part == ".config" && next == "git":
 			return true
 		case next == "":
 			stem, extension, _ := strings.Cut(strings.TrimPrefix(part, "."), ".")
-			if among(part, protectedFiles) || among(stem, "lefthook lefthook-local") && among(extension, "yml yaml toml json jsonc") {
+			if wordlist.Has(protectedFiles, part) || wordlist.Has("lefthook lefthook-local", stem) && wordlist.Has("yml yaml toml json jsonc", extension) {
 				return true
 			}
 		}
@@ -113,6 +115,6 @@ func (s *Settings) protected(name string) bool {
 
 // isAgentMemory reports whether a path within a project is a subagent's notes.
 func isAgentMemory(parts []string) bool {
-	return len(parts) > 2 && parts[0] == ".claude" && among(parts[1], "agent-memory agent-memory-local") &&
+	return len(parts) > 2 && parts[0] == ".claude" && wordlist.Has("agent-memory agent-memory-local", parts[1]) &&
 		strings.HasSuffix(parts[len(parts)-1], ".md") && !slices.Contains(parts, "skills")
 }

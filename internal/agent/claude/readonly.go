@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"countersign/internal/wordlist"
 )
 
 const (
@@ -32,7 +34,7 @@ func readOnly(words []shellWord) bool {
 	program, args := all[0], all[1:]
 	has := func(test func(string) bool) bool { return slices.ContainsFunc(args, test) }
 	if slices.ContainsFunc(words, func(w shellWord) bool {
-		return (w.glob || w.computed()) && !among(program, globReaders) ||
+		return (w.glob || w.computed()) && !wordlist.Has(globReaders, program) ||
 			w.computed() && (strings.HasSuffix(program, "grep") || strings.HasSuffix(program, "sum"))
 	}) {
 		return false
@@ -45,18 +47,18 @@ func readOnly(words []shellWord) bool {
 	switch {
 	case program == "which":
 		return !has(func(arg string) bool { return isShortOption(arg, letters) && strings.Trim(arg, "-as") != "" })
-	case program == "echo", program == "find", among(program, freeReaders):
+	case program == "echo", program == "find", wordlist.Has(freeReaders, program):
 		return true
-	case among(program, globReaders) && slices.ContainsFunc(words, func(w shellWord) bool { return w.glob }):
+	case wordlist.Has(globReaders, program) && slices.ContainsFunc(words, func(w shellWord) bool { return w.glob }):
 		return true // oddly, its options are then not looked at
 	case program == "[[":
 		return !has(func(arg string) bool { return strings.Contains(arg, "$") })
 	case program == "[":
-		return !has(func(arg string) bool { return among(arg, "-v -R -a -o") })
+		return !has(func(arg string) bool { return wordlist.Has("-v -R -a -o", arg) })
 	case program == "printf" && len(args) > 1 && strings.Contains(args[0], "%d") && !slices.ContainsFunc(args[1:], isNumber):
 		return false
 	case program == "printf", program == "test":
-		return !has(func(arg string) bool { return among(arg, "-v -R -a -o = !") })
+		return !has(func(arg string) bool { return wordlist.Has("-v -R -a -o = !", arg) })
 	case program == "history":
 		return len(args) == 0 || len(args) == 1 && isNumber(args[0])
 	case program == "ifconfig":
@@ -69,12 +71,12 @@ func readOnly(words []shellWord) bool {
 		return len(operands(words[1:], "")) > 0 && !has(func(arg string) bool {
 			return strings.Contains(arg, "$ENV") || slices.ContainsFunc(
 				strings.FieldsFunc(arg, func(c rune) bool { return !unicode.IsLetter(c) && c != '_' }),
-				func(name string) bool { return among(name, "env import include") })
+				func(name string) bool { return wordlist.Has("env import include", name) })
 		})
-	case program == "docker" && len(args) > 0 && among(args[0], "ps images"):
+	case program == "docker" && len(args) > 0 && wordlist.Has("ps images", args[0]):
 		return !has(func(arg string) bool {
 			option, _, _ := strings.Cut(arg, "=")
-			return among(option, "-H -c -r --host --context --config --url --connection") || strings.HasPrefix(option, "--tls")
+			return wordlist.Has("-H -c -r --host --context --config --url --connection", option) || strings.HasPrefix(option, "--tls")
 		})
 	}
 	if has(func(arg string) bool {
@@ -106,8 +108,8 @@ func (list optionList) operands(command string, args []string) (rest []string, o
 			}
 			rest = append(rest, arg)
 		case arg[1] == '-':
-			valued := among(name[2:]+"=", list.long)
-			if !valued && (attached || !among(name[2:], list.long)) {
+			valued := wordlist.Has(list.long, name[2:]+"=")
+			if !valued && (attached || !wordlist.Has(list.long, name[2:])) {
 				return nil, false
 			}
 			if valued && !attached {
@@ -116,7 +118,7 @@ func (list optionList) operands(command string, args []string) (rest []string, o
 		case len(arg) == 2 && strings.Contains(list.valued, arg[1:]):
 			i++
 		case isNumber(arg[1:]) && strings.HasPrefix(command, "git "):
-		case among(command, "grep egrep fgrep rg") && strings.Contains(list.valued, arg[1:2]) && isNumber(arg[2:]):
+		case wordlist.Has("grep egrep fgrep rg", command) && strings.Contains(list.valued, arg[1:2]) && isNumber(arg[2:]):
 		case strings.Trim(arg[1:], list.short) != "":
 			return nil, false
 		}
@@ -132,7 +134,7 @@ func readOnlyOperands(command string, args, rest []string) bool {
 	has := func(test func(string) bool) bool { return slices.ContainsFunc(args, test) }
 	switch command {
 	case "xargs":
-		return len(rest) == 0 || among(rest[0], "echo printf wc grep egrep fgrep head tail")
+		return len(rest) == 0 || wordlist.Has("echo printf wc grep egrep fgrep head tail", rest[0])
 	case "hostname", "ss", "git remote", "git ls-remote":
 		return len(rest) == 0
 	case "date":
@@ -142,9 +144,9 @@ func readOnlyOperands(command string, args, rest []string) bool {
 	case "lsof":
 		return !has(func(arg string) bool { return strings.Contains(arg, "@") })
 	case "git branch", "git tag":
-		return len(rest) == 0 || has(func(arg string) bool { return among(arg, "-l --list --merged --no-merged") })
+		return len(rest) == 0 || has(func(arg string) bool { return wordlist.Has("-l --list --merged --no-merged", arg) })
 	case "git reflog":
-		return len(rest) == 0 || among(rest[0], "show list")
+		return len(rest) == 0 || wordlist.Has("show list", rest[0])
 	case "git remote show":
 		return len(rest) == 1 && slices.Contains(args, "-n")
 	case "git log", "git show", "git for-each-ref":

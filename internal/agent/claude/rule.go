@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"countersign/internal/policy"
+	"countersign/internal/wordlist"
 )
 
 // rule is one entry of an allow, ask or deny list: Tool, or Tool(content).
@@ -206,7 +207,7 @@ func (set *ruleSet) index(r *rule, list policy.Outcome, at anchors) bool {
 		} else {
 			set.commands.add(r)
 		}
-		if list != policy.Allow && among(key, parameters) {
+		if list != policy.Allow && wordlist.Has(parameters, key) {
 			set.parameters = append(set.parameters, r)
 		}
 	case r.tool == "Read":
@@ -220,7 +221,7 @@ func (set *ruleSet) index(r *rule, list policy.Outcome, at anchors) bool {
 		}
 		r.pattern = parseWildcard(plainHost(value))
 		set.hosts.add(r)
-	case list != policy.Allow && among(key, parameters):
+	case list != policy.Allow && wordlist.Has(parameters, key):
 		set.parameters = append(set.parameters, r)
 	case r.tool == "Skill" || r.tool == "Agent":
 		name := strings.TrimPrefix(r.content, "/")

@@ -9,6 +9,7 @@ import (
 
 	"countersign/internal/policy"
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // sandbox is the settings that decide which commands run confined.
@@ -61,7 +62,7 @@ func (box *sandbox) excludes(s *script) bool {
 func suitsSandbox(s *script) bool {
 	return !s.loops && !slices.ContainsFunc(s.redirects, func(r fileRedirect) bool { return strings.HasPrefix(r.target.value, "/dev/tcp/") }) &&
 		!slices.ContainsFunc(s.commands, func(c simpleCommand) bool {
-			return among(c.words[0].value, evaluators+" export") || c.words[0].value == "find" && riskyForm(c.words) != "" ||
+			return wordlist.Has(evaluators+" export", c.words[0].value) || c.words[0].value == "find" && riskyForm(c.words) != "" ||
 				slices.ContainsFunc(c.env, func(assignment string) bool { return !harmlessAssignment(assignment) })
 		})
 }
@@ -71,7 +72,7 @@ func (box *sandbox) mayExclude(pattern wildcard) bool {
 	return slices.ContainsFunc(box.excluded.rules, func(r *rule) bool {
 		a, b := r.pattern.head(), pattern.head()
 		program, _, _ := strings.Cut(b, " ")
-		return strings.HasPrefix(a, b) || strings.HasPrefix(b, a) || among(program, plainWrappers) || strings.Contains(program, "=")
+		return strings.HasPrefix(a, b) || strings.HasPrefix(b, a) || wordlist.Has(plainWrappers, program) || strings.Contains(program, "=")
 	})
 }
 

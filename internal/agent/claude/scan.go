@@ -18,6 +18,7 @@ import (
 	"countersign/internal/boundary"
 	"countersign/internal/policy"
 	"countersign/internal/textfile"
+	"countersign/internal/wordlist"
 )
 
 // Options says where the agent's files are, beyond the project.
@@ -342,12 +343,12 @@ func (s *Settings) readEnv() {
 		for name, value := range l.get("env").members {
 			loads := func(word string) bool {
 				option, _, _ := strings.Cut(word, "=")
-				return among(option, "-r --require --import --loader --experimental-loader -toolexec -exec")
+				return wordlist.Has("-r --require --import --loader --experimental-loader -toolexec -exec", option)
 			}
 			switch {
 			case value.text() == "":
-			case among(name, redirecting), strings.HasPrefix(name, "BASH_FUNC_"),
-				among(name, "NODE_OPTIONS GOFLAGS") && slices.ContainsFunc(strings.Fields(value.text()), loads):
+			case wordlist.Has(redirecting, name), strings.HasPrefix(name, "BASH_FUNC_"),
+				wordlist.Has("NODE_OPTIONS GOFLAGS", name) && slices.ContainsFunc(strings.Fields(value.text()), loads):
 				s.doubts = append(s.doubts, policy.Doubt{
 					Rule: value.rule("env." + name),
 					What: name + " changes what an allowed command runs",

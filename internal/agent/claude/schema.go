@@ -3,25 +3,9 @@ package claude
 import (
 	"fmt"
 	"strings"
-)
 
-// among reports whether word is in list, whose words are separated by single spaces.
-// Such lists cost nothing at start-up, unlike maps.
-func among(word, list string) bool {
-	if word == "" || strings.Contains(word, " ") {
-		return false
-	}
-	for at := 0; ; at++ {
-		i := strings.Index(list[at:], word)
-		if i < 0 {
-			return false
-		}
-		at += i
-		if end := at + len(word); (at == 0 || list[at-1] == ' ') && (end == len(list) || list[end] == ' ') {
-			return true
-		}
-	}
-}
+	"countersign/internal/wordlist"
+)
 
 // The settings whose badly typed value makes the agent skip the whole file, by the type they need.
 // It forgives a bad value of any other key.
@@ -63,7 +47,7 @@ func checkMembers(prefix string, object node) error {
 		if want := wanted(key, value); want != "" && !strings.Contains(name, ".") {
 			return &flaw{value.line(), fmt.Sprintf("%q must be %s", key, want)}
 		}
-		if among(key, "permissions sandbox sandbox.network sandbox.filesystem attribution statusLine enabledPlugins hooks") {
+		if wordlist.Has("permissions sandbox sandbox.network sandbox.filesystem attribution statusLine enabledPlugins hooks", key) {
 			if err := checkMembers(key+".", value); err != nil {
 				return err
 			}
@@ -81,7 +65,7 @@ func wanted(key string, value node) string {
 		return want
 	}
 	oneOf := func(list string) string {
-		return need(among(value.text(), list), `"`+strings.ReplaceAll(list, " ", `" or "`)+`"`)
+		return need(wordlist.Has(list, value.text()), `"`+strings.ReplaceAll(list, " ", `" or "`)+`"`)
 	}
 	switch key {
 	case "permissions.defaultMode":
@@ -114,17 +98,17 @@ func wanted(key string, value node) string {
 	switch {
 	case strings.HasPrefix(key, "enabledPlugins."):
 		return need(value.kind() == 't' || value.kind() == '[', "true or false")
-	case among(key, booleanKeys):
+	case wordlist.Has(booleanKeys, key):
 		return need(value.kind() == 't', "true or false")
-	case among(key, stringKeys):
+	case wordlist.Has(stringKeys, key):
 		return need(value.kind() == '"', "a string")
-	case among(key, numberKeys):
+	case wordlist.Has(numberKeys, key):
 		return need(value.kind() == '0', "a number")
-	case among(key, objectKeys):
+	case wordlist.Has(objectKeys, key):
 		return need(value.kind() == '{', "an object")
-	case among(key, listKeys):
+	case wordlist.Has(listKeys, key):
 		return need(value.kind() == '[', "a list")
-	case among(key, stringListKeys):
+	case wordlist.Has(stringListKeys, key):
 		return need(isStringList(value), "a list of strings")
 	}
 	return ""

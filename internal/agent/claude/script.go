@@ -8,6 +8,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // script is shell text as the agent sees it. That is much less than package shell works out: the
@@ -73,7 +74,7 @@ func parseScript(text, home string) *script {
 	text = strings.TrimSpace(text)
 	s := &script{text: text, home: home, plain: !strings.HasSuffix(text, ";") && !strings.Contains(text, "\\\n")}
 	if words, ok := shell.PlainWords(text); ok && len(text) <= maxCommand && !strings.Contains(text, "/proc/") && !strings.Contains(text, " =") &&
-		!among(words[0], "unset nohup") {
+		!wordlist.Has("unset nohup", words[0]) {
 		// Most of the checker's questions are bare words, and the parser would be most of their cost.
 		s.commands = []simpleCommand{{words: literalWords(words), text: text}}
 		return s
@@ -309,7 +310,7 @@ func (s *script) rewrite(c *simpleCommand) {
 // checkForm notes the forms of a simple command that the agent won't judge by its words.
 func (s *script) checkForm(c simpleCommand, timed bool, redirects []*syntax.Redirect) {
 	setsLocale := func(set string) bool { return strings.HasPrefix(set, "LANG=") || strings.HasPrefix(set, "LC_") }
-	oddName := func(w shellWord) bool { return among(w.value, steering) || !syntax.ValidName(w.value) }
+	oddName := func(w shellWord) bool { return wordlist.Has(steering, w.value) || !syntax.ValidName(w.value) }
 	builtin := unwrapped(c.words, "time")[0].value
 	switch first, last := c.words[0], c.words[len(c.words)-1]; {
 	case first.glob || !shell.Known(first.value):
@@ -318,7 +319,7 @@ func (s *script) checkForm(c simpleCommand, timed bool, redirects []*syntax.Redi
 		s.giveUp("this test in brackets")
 	case timed && len(c.env) > 0, first.value == "nohup" && len(c.words) > 1 && strings.Contains(c.words[1].value, "="):
 		s.doubt("an assignment after " + first.value)
-	case among(builtin, "export unset exit set shift return readonly break continue : times") && slices.ContainsFunc(c.env, setsLocale),
+	case wordlist.Has("export unset exit set shift return readonly break continue : times", builtin) && slices.ContainsFunc(c.env, setsLocale),
 		first.value == "unset" && (slices.ContainsFunc(redirects, isHereDocument) || slices.ContainsFunc(operands(c.words[1:], ""), oddName)):
 		s.doubt("what " + first.value + " changes")
 	}
@@ -345,7 +346,7 @@ func (s *script) assign(n *syntax.Assign) {
 		return
 	}
 	name := n.Name.Value
-	if among(name, steering) || strings.HasPrefix(name, "LD_") || strings.HasPrefix(name, "DYLD_") || n.Array != nil {
+	if wordlist.Has(steering, name) || strings.HasPrefix(name, "LD_") || strings.HasPrefix(name, "DYLD_") || n.Array != nil {
 		if !strings.HasPrefix(s.text, "export ") || len(s.text) > int(n.End().Offset()) {
 			s.doubt("an assignment to " + name)
 		}

@@ -8,6 +8,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 var (
@@ -134,7 +135,7 @@ func (s *script) expansion(part syntax.WordPart, embedded bool) string {
 			return value
 		case name == "HOME" && !set:
 			return s.home
-		case embedded && (set || among(name, "PWD OLDPWD USER LOGNAME SHELL PATH HOSTNAME UID RANDOM TMPDIR ? $ #")):
+		case embedded && (set || wordlist.Has("PWD OLDPWD USER LOGNAME SHELL PATH HOSTNAME UID RANDOM TMPDIR ? $ #", name)):
 			return shell.Any
 		}
 	case *syntax.CmdSubst:

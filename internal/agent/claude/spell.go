@@ -12,6 +12,7 @@ import (
 	"countersign/internal/policy"
 	"countersign/internal/shell"
 	"countersign/internal/textfile"
+	"countersign/internal/wordlist"
 )
 
 // toolArgs is the parameters of every call that this package writes.
@@ -62,7 +63,7 @@ func (j judge) after(e *extension) judge {
 	if !j.classify {
 		j.allows = []*ruleSet{&j.allow, &e.allow}
 	}
-	if e.mode != "" && among(j.mode, "default dontAsk plan") && !j.classify {
+	if e.mode != "" && wordlist.Has("default dontAsk plan", j.mode) && !j.classify {
 		j.mode = j.inForce(e.mode)
 		j.classify = j.mode == modeAuto
 	}
@@ -114,7 +115,7 @@ func (j judge) choose(call effect.Call) (best spelling, decision policy.Decision
 	byProgram := false // a rule about a program held one of the ways
 	for i, way := range j.spellings(call) {
 		d := j.decide(way.tool, way.call, way.input)
-		if among(way.tool, "Write Edit") && d.Outcome == policy.Allow && !j.canReplace(way.tool, call.Path) {
+		if wordlist.Has("Write Edit", way.tool) && d.Outcome == policy.Allow && !j.canReplace(way.tool, call.Path) {
 			d.Outcome, d.Why = policy.Ask, "the file would have to be read in full first"
 		}
 		if i == 0 || rank(d) > rank(decision) {
@@ -161,7 +162,7 @@ func (j judge) spellings(call effect.Call) []spelling {
 	switch call.Action {
 	case effect.Shell:
 		bash(call.Command)
-		if first, _, _ := strings.Cut(call.Command, " "); strings.Contains(first, "/") || among(first, otherWrappers) {
+		if first, _, _ := strings.Cut(call.Command, " "); strings.Contains(first, "/") || wordlist.Has(otherWrappers, first) {
 			bash("nice " + call.Command) // behind this, an allow rule still matches, but a rule about the bare program doesn't
 		}
 		if j.wholeTool("Monitor").stand == allowed {

@@ -9,6 +9,7 @@ import (
 
 	"countersign/internal/policy"
 	"countersign/internal/safe"
+	"countersign/internal/wordlist"
 )
 
 // deciding are the settings that bear on what runs unasked. No other is copied, since many name a
@@ -76,7 +77,7 @@ func redacted(n node) any {
 	case '{':
 		members := map[string]any{}
 		for key, value := range n.members {
-			if !among(key, "ripgrep bwrapPath socatPath") { // programs that the sandbox would start
+			if !wordlist.Has("ripgrep bwrapPath socatPath", key) { // programs that the sandbox would start
 				members[key] = redacted(value)
 			}
 		}

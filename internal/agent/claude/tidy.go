@@ -11,6 +11,7 @@ import (
 	"countersign/internal/policy"
 	"countersign/internal/safe"
 	"countersign/internal/shell"
+	"countersign/internal/wordlist"
 )
 
 // The names of findings. Each is an anchor in docs/reference/tidy.md.
@@ -105,9 +106,9 @@ func (s *Settings) findDead(f *Finding, e entry) bool {
 	switch r := e.parsed; {
 	case proper != tool || e.Text != strings.TrimSpace(e.Text):
 		f.Why, f.Instead = "a tool's name must be exact, with no space around it", spelled(proper, content)
-	case r == nil && among(tool, "Write MultiEdit NotebookEdit") && content != "":
+	case r == nil && wordlist.Has("Write MultiEdit NotebookEdit", tool) && content != "":
 		f.Why, f.Instead = "paths are only looked up in Read and Edit rules", spelled("Edit", content)
-	case r == nil && among(tool, "Glob Grep LS") && content != "":
+	case r == nil && wordlist.Has("Glob Grep LS", tool) && content != "":
 		f.Why, f.Instead = "paths are only looked up in Read and Edit rules", spelled("Read", content)
 	case r == nil && tool == "WebFetch" && content != "":
 		f.Why, f.Instead = "a fetch is matched by its host alone", spelled(tool, "domain:"+boundary.Host(strings.TrimPrefix(content, "domain:")))
@@ -140,7 +141,7 @@ func (s *Settings) findDead(f *Finding, e entry) bool {
 func (s *Settings) meansAbsolute(content string) bool {
 	top, _, _ := strings.Cut(strings.TrimPrefix(content, "/"), "/")
 	return strings.HasPrefix(content, "/") && fileSize(under(s.dir, top)) < 0 &&
-		(among(top, "home Users root etc usr var opt private mnt proc") || strings.HasPrefix(content, s.home+"/") || strings.HasPrefix(content, s.dir+"/"))
+		(wordlist.Has("home Users root etc usr var opt private mnt proc", top) || strings.HasPrefix(content, s.home+"/") || strings.HasPrefix(content, s.dir+"/"))
 }
 
 // coverIndex files the places of entries under text that begins a key of every rule that they cover.

@@ -1,6 +1,10 @@
 package claude
 
-import "strings"
+import (
+	"strings"
+
+	"countersign/internal/wordlist"
+)
 
 const (
 	// modelledTools are those whose calls are told apart by their input.
@@ -30,7 +34,7 @@ func currentName(tool string) string {
 // later version would. The agent's names are capitalised words, and none is a slip away from another.
 func isForeign(name string) bool {
 	const known = modelledTools + " " + freeTools + " " + askedTools + " " + deadTools
-	if name == "" || name[0] < 'A' || name[0] > 'Z' || strings.Trim(name, letters+digits) != "" || among(name, known) {
+	if name == "" || name[0] < 'A' || name[0] > 'Z' || strings.Trim(name, letters+digits) != "" || wordlist.Has(known, name) {
 		return false
 	}
 	for tool := range strings.FieldsSeq(known) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"countersign/internal/policy"
+	"countersign/internal/wordlist"
 )
 
 // Replay answers a past call from the folder that it was made in. It also returns the rules that
@@ -14,7 +15,7 @@ func (s *Settings) Replay(mode string, c PastCall) (policy.Decision, []policy.Ru
 	j.cwd = cmp.Or(c.Dir, j.cwd)
 	d := j.decideStep(c.Step)
 	rules := []policy.Rule{d.Rule}
-	if in, _ := parseInput(c.Step); among(c.Tool, "Bash Monitor") && !d.Barred {
+	if in, _ := parseInput(c.Step); wordlist.Has("Bash Monitor", c.Tool) && !d.Barred {
 		script := parseScript(in.Text("command"), j.home)
 		if script.opaque == "" {
 			rules = append(rules, j.scriptPaths(script).rule)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"countersign/internal/policy"
+	"countersign/internal/wordlist"
 )
 
 const (
@@ -58,7 +59,7 @@ func (r *row) time() time.Time {
 
 func (r *row) fate(result rowBlock) Fate {
 	// A rule in the user's own settings is put down to the user too, though nobody was asked.
-	byPerson := strings.HasPrefix(r.Permission.Source, "user_") && !among(r.Permission.Reason, "rule subcommandResults")
+	byPerson := strings.HasPrefix(r.Permission.Source, "user_") && !wordlist.Has("rule subcommandResults", r.Permission.Reason)
 	starts := func(text string) bool { return result.Failed && bytes.HasPrefix(result.Text, []byte(`"`+text)) }
 	switch {
 	case r.Permission.Decision == "accept" && byPerson:

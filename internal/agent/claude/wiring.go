@@ -9,6 +9,7 @@ import (
 
 	"countersign/internal/agent"
 	"countersign/internal/policy"
+	"countersign/internal/wordlist"
 )
 
 const (
@@ -83,7 +84,7 @@ func (h wiredHook) faults(self string) (faults []agent.Finding) {
 		add("hook", `the hook lacks "type": "command" or "onFailure": "block", so a call can run without its say`)
 	}
 	for key, value := range h.handler.members {
-		if !among(key, "type command timeout onFailure") && (key != "statusMessage" || value.kind() != '"') {
+		if !wordlist.Has("type command timeout onFailure", key) && (key != "statusMessage" || value.kind() != '"') {
 			add("hook", "the hook has %q, which may change when or how it runs", key)
 		}
 	}
@@ -154,7 +155,7 @@ func isDialog(config node, self string) bool {
 		for range value.members { // such as variables in "env"
 			return false
 		}
-		if !among(key, "type command args env") {
+		if !wordlist.Has("type command args env", key) {
 			return false
 		}
 	}
@@ -182,7 +183,7 @@ func (s *Settings) hindrances() (found []agent.Finding) {
 	const moving = "CLAUDE_CONFIG_DIR CLAUDE_PROJECT_DIR CLAUDE_CODE_SIMPLE CLAUDE_CODE_SAFE_MODE CLAUDE_CODE_SHELL_PREFIX"
 	for _, l := range s.layers {
 		for name, value := range l.get("env").members {
-			if among(name, moving) || agent.Steers(name) {
+			if wordlist.Has(moving, name) || agent.Steers(name) {
 				found = append(found, finding(agent.Broken, "env", value.rule(""),
 					"env."+name+" changes how the hook runs, or where it finds its config and state", `remove it from "env"`))
 			}

@@ -2,6 +2,8 @@ package claude
 
 import (
 	"strings"
+
+	"countersign/internal/wordlist"
 )
 
 // An allow rule sees through the plain wrappers. A deny or ask rule sees through the others too, and
@@ -32,12 +34,12 @@ func harmlessAssignment(written string) bool {
 	switch {
 	case value == "" || strings.Trim(value, wordChars) != "":
 		return false
-	case among(name, "LANG LC_ALL LC_CTYPE"):
-		return among(value, "C POSIX") || strings.HasSuffix(strings.ReplaceAll(strings.ToLower(value), "-", ""), ".utf8")
-	case among(name, "COLUMNS LINES"):
+	case wordlist.Has("LANG LC_ALL LC_CTYPE", name):
+		return wordlist.Has("C POSIX", value) || strings.HasSuffix(strings.ReplaceAll(strings.ToLower(value), "-", ""), ".utf8")
+	case wordlist.Has("COLUMNS LINES", name):
 		return isNumber(value)
 	}
-	return among(name, harmlessVariables)
+	return wordlist.Has(harmlessVariables, name)
 }
 
 func isNumber(text string) bool { return text != "" && strings.Trim(text, digits) == "" }
@@ -81,7 +83,7 @@ func unwrap(name string, args []shellWord) []shellWord {
 		switch {
 		case name == "command" && (arg == "-v" || arg == "-V"):
 			return nil
-		case among(arg, valued) && len(args) > 1:
+		case wordlist.Has(valued, arg) && len(args) > 1:
 			args = args[1:]
 		case strings.HasPrefix(arg, "-"):
 		case operands > 0:
@@ -99,7 +101,7 @@ func unwrap(name string, args []shellWord) []shellWord {
 
 // unwrapped returns the words that remain once the wrappers in list are taken off.
 func unwrapped(words []shellWord, list string) []shellWord {
-	for among(words[0].value, list) {
+	for wordlist.Has(list, words[0].value) {
 		wrapper := baseName(words[0].value)
 		inner := unwrap(wrapper, words[1:])
 		for wrapper == "env" && len(inner) > 0 && strings.Contains(inner[0].value, "=") {
