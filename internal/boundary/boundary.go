@@ -40,6 +40,10 @@ type Boundary struct {
 
 	once    sync.Once
 	secrets []string
+	listed  struct {
+		once             sync.Once
+		stranger, shared bool
+	}
 }
 
 // Patterns makes declared paths absolute. Each covers what lies below it too.

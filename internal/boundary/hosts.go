@@ -157,5 +157,8 @@ func Stranger(host string) bool {
 // ListsStranger reports whether a host that was put on the list for the user, rather than by them,
 // is one that a stranger can read: with bodies, counting one where anyone can have an account.
 func (b *Boundary) ListsStranger(bodies bool) bool {
-	return slices.ContainsFunc(b.Derived(), func(host string) bool { return Stranger(host) || bodies && Shared(host) })
+	b.listed.once.Do(func() { // a check asks for each effect
+		b.listed.stranger, b.listed.shared = slices.ContainsFunc(b.Derived(), Stranger), slices.ContainsFunc(b.Derived(), Shared)
+	})
+	return b.listed.stranger || bodies && b.listed.shared
 }

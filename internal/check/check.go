@@ -6,16 +6,13 @@
 package check
 
 import (
-	"fmt"
-	"runtime"
-	"runtime/debug"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"countersign/internal/boundary"
 	"countersign/internal/config"
 	"countersign/internal/effect"
+	"countersign/internal/parallel"
 	"countersign/internal/policy"
 )
 
@@ -132,7 +129,7 @@ func (c *Checker) Prove(modes ...*policy.Policy) []Result { return c.check(modes
 func (c *Checker) check(modes []*policy.Policy, witnesses bool) []Result {
 	free := c.unbarred(modes[0])
 	results := make([]Result, len(modes))
-	inParallel(len(modes), func(i int) {
+	parallel.Each(len(modes), func(i int) {
 		g := c.compile(modes[i], free)
 		s := sync.OnceValue(func() *search { return newSearch(g) })
 		regions := c.regions()
@@ -162,31 +159,6 @@ func (c *Checker) check(modes []*policy.Policy, witnesses bool) []Result {
 		results[i] = result
 	})
 	return results
-}
-
-// inParallel calls f with each number below n, on every core. A panic in f reaches the caller.
-func inParallel(n int, f func(int)) {
-	var next atomic.Int64
-	var failure atomic.Pointer[string]
-	work := func() {
-		defer func() {
-			if r := recover(); r != nil {
-				failure.CompareAndSwap(nil, new(fmt.Sprintf("%v\n%s", r, debug.Stack())))
-			}
-		}()
-		for i := next.Add(1); i <= int64(n); i = next.Add(1) {
-			f(int(i - 1))
-		}
-	}
-	var wg sync.WaitGroup
-	for range min(n, runtime.GOMAXPROCS(0), 4) - 1 { // more would only wait for each other's labels
-		wg.Go(work)
-	}
-	work()
-	wg.Wait()
-	if text := failure.Load(); text != nil {
-		panic(*text)
-	}
 }
 
 type labelKey struct {

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"countersign/internal/effect"
+	"countersign/internal/parallel"
 	"countersign/internal/policy"
 	"countersign/internal/shell"
 	"countersign/internal/textfile"
@@ -60,7 +61,7 @@ func (a *action) spells(path string) bool {
 // That takes most of a check's time. Other modes rely on the answer, which can only make them say too much.
 func (c *Checker) unbarred(p *policy.Policy) map[*effect.Label]bool {
 	labels := make([]*effect.Label, len(p.Grants))
-	inParallel(len(p.Grants), func(i int) {
+	parallel.Each(len(p.Grants), func(i int) {
 		grant := &p.Grants[i]
 		if label := c.label(family(grant.Call, shell.Rest)); grant.After == nil && !c.barred(p, grant, label) {
 			labels[i] = label
