@@ -32,7 +32,7 @@ func BenchmarkUninstall(b *testing.B) {
 func BenchmarkAccept(b *testing.B) {
 	once(b, "question", func(m *machine) job {
 		m.write(".countersign.toml", "[boundary]\nhosts = [\"api.example.com\"]\n")
-		return job{args: words("accept"), prompt: "]", keys: "y\n", before: m.forget}
+		return job{args: words("accept"), prompt: "[y/N]", keys: "y\n", before: m.forget}
 	})
 }
 
