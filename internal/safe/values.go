@@ -3,6 +3,7 @@ package safe
 import (
 	"regexp"
 	"strings"
+	"sync"
 )
 
 // Values hides, in the text of a call, the values that it writes to a store of secrets, whatever their
@@ -29,7 +30,7 @@ func NamedValues(text string, written []string) string {
 }
 
 // words matches a word, or an escape such as \n that parts two.
-func words() *regexp.Regexp { return regexp.MustCompile("\\\\.|[^\\s'\"`\\\\;|&<>()]+") }
+var words = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("\\\\.|[^\\s'\"`\\\\;|&<>()]+") })
 
 func countValues(texts ...string) map[string]int {
 	counts := map[string]int{}
